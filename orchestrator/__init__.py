@@ -1,0 +1,1 @@
+"""Many streams: the command line, Ray, Optuna, MLflow and reports."""

@@ -1,0 +1,1 @@
+"""Tasks and where they come from: the benchmarks and users' files."""

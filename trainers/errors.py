@@ -1,0 +1,22 @@
+"""Errors that a user can act on."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input or configuration. The message names the cause; the command line exits 2."""
+
+
+class DivergedError(ArithmeticError):
+    """Training produced a value that is not finite."""
+
+
+def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    names = {choice.lower(): choice for choice in valid}
+    if not names:
+        return InputError(f"Unknown {kind} {name!r}: there are none.")
+    nearest = names[get_close_matches(name.lower(), names, n=1, cutoff=0)[0]]
+    choices = f" Choose from: {', '.join(names.values())}." if 1 < len(names) <= 40 else ""
+    return InputError(f"Unknown {kind} {name!r}. Did you mean {nearest!r}?{choices}")

@@ -1,0 +1,1 @@
+"""Pretrained backbones, run without padding, and the modules that tune them."""

@@ -1,0 +1,39 @@
+"""The base of every group of user-facing options: immutable, strict and plain about mistakes."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from trainers.errors import InputError, unknown
+
+
+class Options(BaseModel):
+    """Document a field with a docstring under it: `everlearn methods` shows it."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        validate_default=True,
+        use_attribute_docstrings=True,
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Validate a user's values, raising `InputError` for the first that is wrong."""
+        for name in values:
+            if name not in cls.model_fields:
+                raise unknown("setting", str(name), cls.model_fields)
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+        name = ".".join(map(str, first["loc"]))
+        if first["type"] == "literal_error":
+            choices = first["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+            raise unknown(name, str(first["input"]), choices)
+        reason = first["msg"].removeprefix("Value error, ")
+        if first["type"] == "missing":
+            raise InputError(f"Missing setting {name!r}.")
+        raise InputError(f"Bad setting {name}={first['input']!r}: {reason}." if name else reason)
