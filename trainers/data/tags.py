@@ -1,0 +1,43 @@
+"""Slots from one tag for each word, in the BIO or BIOES scheme."""
+
+from collections.abc import Sequence
+
+from trainers.data.task import Example, Slot
+from trainers.errors import InputError
+
+_OPENING, _CONTINUING, _CLOSING = set("BSU"), set("IEL"), set("ESLU")
+
+
+def example_from_tags(
+    tokens: Sequence[str], tags: Sequence[str], intent: str | None = None
+) -> Example:
+    """The tokens joined by spaces, with their slots. Prefixes may be in either letter case.
+
+    As in conlleval, an `I-` tag that continues nothing opens a slot. `L-` and `U-` are BILOU's
+    names for `E-` and `S-`.
+    """
+    if len(tokens) != len(tags):
+        raise InputError(f"There are {len(tokens)} words but {len(tags)} tags.")
+    text = " ".join(tokens)
+    slots: list[Slot] = []
+    open_name, start = None, 0
+    for token, tag in zip(tokens, tags, strict=True):
+        prefix, name = _parse(tag)
+        end = start + len(token)
+        if name:
+            first = (
+                slots.pop().start
+                if prefix in _CONTINUING and name == open_name
+                else start
+            )
+            slots.append(Slot(name, text[first:end], first, end))
+        open_name = None if prefix in _CLOSING else name
+        start = end + 1
+    return Example(text, intent, tuple(slots))
+
+
+def _parse(tag: str) -> tuple[str, str]:
+    prefix, _, name = tag.partition("-")
+    if tag.upper() == "O" or (name and prefix.upper() in _OPENING | _CONTINUING):
+        return prefix.upper(), name
+    raise InputError(f"{tag!r} is not a BIO or BIOES tag, such as O, B-city or I-city.")
