@@ -15,9 +15,7 @@ def match_tasks(typed: Iterable[str], names: Collection[str]) -> Order:
     """The tasks meant by what a user typed. Letter case, spaces, `-` and `_` need not match."""
     found: list[str] = []
     for text in typed:
-        matches = (
-            [text] if text in names else [n for n in names if _loose(n) == _loose(text)]
-        )
+        matches = [text] if text in names else [n for n in names if _loose(n) == _loose(text)]
         if len(matches) != 1:
             raise unknown("task", text, names)
         if matches[0] in found:
@@ -39,9 +37,7 @@ def parse_order(text: str | None, dataset: Dataset) -> Order:
         return _paper_order(text, dataset)
     typed = [name.strip() for name in text.split(",") if name.strip()]
     if not typed:
-        raise InputError(
-            f"The order names no task. Choose from: {', '.join(dataset.tasks)}."
-        )
+        raise InputError(f"The order names no task. Choose from: {', '.join(dataset.tasks)}.")
     return match_tasks(typed, dataset.tasks)
 
 

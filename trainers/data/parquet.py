@@ -39,6 +39,4 @@ def task_from_bytes(data: bytes) -> Task:
     for split, text, intent, slots in zip(*columns, strict=True):
         spans = None if slots is None else tuple(Slot(**slot) for slot in slots)
         splits[split].append(Example(text, intent, spans))
-    return Task(
-        file.schema_arrow.metadata[b"task"].decode(), *map(tuple, splits.values())
-    )
+    return Task(file.schema_arrow.metadata[b"task"].decode(), *map(tuple, splits.values()))

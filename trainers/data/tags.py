@@ -25,11 +25,7 @@ def example_from_tags(
         prefix, name = _parse(tag)
         end = start + len(token)
         if name:
-            first = (
-                slots.pop().start
-                if prefix in _CONTINUING and name == open_name
-                else start
-            )
+            first = slots.pop().start if prefix in _CONTINUING and name == open_name else start
             slots.append(Slot(name, text[first:end], first, end))
         open_name = None if prefix in _CLOSING else name
         start = end + 1

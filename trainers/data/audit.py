@@ -1,0 +1,98 @@
+"""What is in a data set, and what in it could mislead an experiment."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from itertools import combinations
+from typing import Any
+
+from trainers.data.spec import Dataset
+from trainers.data.splits import by_text, text_key
+from trainers.data.targets import classes_of
+from trainers.data.task import Example, Target, Task
+
+TINY = 3
+"""A class with fewer different training texts than this is reported."""
+EXAMPLES = 5
+
+Findings = list[dict[str, Any]]
+ByText = Mapping[str, Sequence[Example]]
+
+
+def summarise(dataset: Dataset) -> dict[str, Any]:
+    """Counts, findings and credits, as plain JSON values. Dev and test splits may be empty."""
+    return {
+        "name": dataset.name,
+        "target": dataset.target,
+        "tasks": {name: _summary(task, dataset.target) for name, task in dataset.tasks.items()},
+        "paper_orders": [list(order) for order in dataset.paper_orders],
+        "credits": [asdict(credit) for credit in dataset.credits],
+        "notes": list(dataset.notes),
+    }
+
+
+def _summary(task: Task, target: Target) -> dict[str, Any]:
+    """As in the papers, `classes` counts the intents in train, or the slot types in any split."""
+    rows = task.train + task.dev + task.test
+    trained, present = classes_of(task.train, target), classes_of(rows, target)
+    splits = {"train": by_text(task.train), "dev": by_text(task.dev), "test": by_text(task.test)}
+    findings = {
+        "duplicates": _duplicates(splits),
+        "conflicts": _conflicts(by_text(rows), target),
+        "leaks": _leaks(splits),
+        "tiny_classes": _tiny_classes(splits["train"], target),
+        "unseen_classes": [{"class": name} for name in sorted(present - trained)],
+    }
+    return {
+        "classes": len(trained if target == "intent" else present),
+        "train": len(task.train),
+        "dev": len(task.dev),
+        "test": len(task.test),
+        **{kind: {"count": len(f), "examples": f[:EXAMPLES]} for kind, f in findings.items()},
+    }
+
+
+def _duplicates(splits: Mapping[str, ByText]) -> Findings:
+    """Texts that occur more than once in a split, the most repeated first."""
+    found: Findings = [
+        {"text": rows[0].text, "split": split, "rows": len(rows)}
+        for split, texts in splits.items()
+        for rows in texts.values()
+        if len(rows) > 1
+    ]
+    return sorted(found, key=lambda finding: -finding["rows"])
+
+
+def _conflicts(texts: ByText, target: Target) -> Findings:
+    """Texts that are labelled in more than one way."""
+    found = []
+    for rows in texts.values():
+        answers = {text_key(a) if target == "slots" else a: a for a in _answers(rows, target)}
+        if len(answers) > 1:
+            found.append({"text": rows[0].text, "labels": sorted(answers.values())})
+    return found
+
+
+def _answers(rows: Sequence[Example], target: Target) -> list[str]:
+    if target == "intent":
+        return [row.intent or "" for row in rows]
+    return [
+        "; ".join(sorted(f"{slot.name}: {slot.value}" for slot in row.slots or ())) or "no slot"
+        for row in rows
+    ]
+
+
+def _leaks(splits: Mapping[str, ByText]) -> Findings:
+    """Texts that two splits share, once for each pair of splits."""
+    return [
+        {"text": rows[0].text, "splits": [first, second]}
+        for first, second in combinations(splits, 2)
+        for key, rows in splits[second].items()
+        if key in splits[first]
+    ]
+
+
+def _tiny_classes(train: ByText, target: Target) -> Findings:
+    sizes = Counter(name for rows in train.values() for name in classes_of(rows, target))
+    smallest_first = sorted((size, name) for name, size in sizes.items())
+    return [{"class": name, "texts": size} for size, name in smallest_first if size < TINY]

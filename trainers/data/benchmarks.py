@@ -1,0 +1,69 @@
+"""The built-in benchmarks. This module imports nothing heavy, so `--help` can list them."""
+
+from typing import Literal, NamedTuple
+
+Recipe = Literal["cfid", "intent", "slots", "intent-mini", "slots-mini"]
+"""How a published set becomes a task: see `recipes.py`."""
+
+
+class Benchmark(NamedTuple):
+    description: str
+    recipe: Recipe
+    tasks: tuple[str, ...]
+    paper_orders: tuple[tuple[str, ...], ...] = ()
+    shots: int | None = None
+
+
+def _orders(*lines: str) -> tuple[tuple[str, ...], ...]:
+    return tuple(tuple(line.split()) for line in lines)
+
+
+_CFID = _orders("CLINC150 ATIS HWU64 BANKING77 MTOP SNIPS LEYZER MSLU TOP")
+# The DCL paper's Table 10.
+_INTENT = _orders(
+    "TOP-S1 HWU64 SNIPS BANKING77 CLINC150 TOP-S2 TOP-S3 ATIS",
+    "BANKING77 HWU64 TOP-S1 TOP-S3 CLINC150 TOP-S2 SNIPS ATIS",
+    "SNIPS ATIS TOP-S2 TOP-S3 CLINC150 BANKING77 HWU64 TOP-S1",
+    "CLINC150 SNIPS TOP-S3 BANKING77 TOP-S2 HWU64 TOP-S1 ATIS",
+    "BANKING77 TOP-S2 TOP-S1 ATIS TOP-S3 HWU64 CLINC150 SNIPS",
+    "CLINC150 TOP-S1 TOP-S2 ATIS SNIPS HWU64 BANKING77 TOP-S3",
+)
+_SLOT = _orders(
+    "MIT-Movie DSTC8 MIT-Restaurant SNIPS ATIS",
+    "MIT-Movie SNIPS DSTC8 MIT-Restaurant ATIS",
+    "ATIS MIT-Movie DSTC8 MIT-Restaurant SNIPS",
+    "DSTC8 MIT-Restaurant MIT-Movie ATIS SNIPS",
+    "MIT-Movie ATIS SNIPS MIT-Restaurant DSTC8",
+    "SNIPS ATIS MIT-Restaurant MIT-Movie DSTC8",
+)
+
+PUBLIC = {
+    "cfid-5": Benchmark("PLE's nine intent tasks, 5 shots", "cfid", _CFID[0], _CFID, shots=5),
+    "cfid-10": Benchmark("PLE's nine intent tasks, 10 shots", "cfid", _CFID[0], _CFID, shots=10),
+    "dcl-intent": Benchmark("DCL's eight intent tasks, full size", "intent", _INTENT[0], _INTENT),
+    "dcl-slot": Benchmark("DCL's five slot tasks, full size", "slots", _SLOT[0], _SLOT),
+    "dcl-intent-mini": Benchmark(
+        "Four of DCL's intent tasks, sized for a CPU",
+        "intent-mini",
+        ("SNIPS", "TOP-S1", "ATIS", "CLINC150"),
+        _INTENT,
+    ),
+    "dcl-slot-mini": Benchmark(
+        "Three of DCL's slot tasks, sized for a CPU",
+        "slots-mini",
+        ("SNIPS", "ATIS", "MIT-Restaurant"),
+        _SLOT,
+    ),
+    "clinc150": Benchmark(
+        "CLINC150 as one task, for shots and split_into", "intent", ("CLINC150",)
+    ),
+    "banking77": Benchmark(
+        "BANKING77 as one task, for shots and split_into", "intent", ("BANKING77",)
+    ),
+}
+
+BENCHMARKS = {
+    "demo": "Four small model-labelled tasks with intents and slots; no download",
+    **{name: benchmark.description for name, benchmark in PUBLIC.items()},
+}
+"""Every benchmark's name, with one line about it."""

@@ -1,0 +1,37 @@
+"""The Parquet cache of prepared benchmark tasks."""
+
+from contextlib import suppress
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from trainers.data.benchmarks import Recipe
+from trainers.data.catalog import catalog
+from trainers.data.download import cache_folder
+from trainers.data.parquet import task_from_bytes, task_to_bytes
+from trainers.data.recipes import prepare, source_of
+from trainers.data.task import Task
+from trainers.hashing import digest
+
+_PREPARING_MODULES = ("parquet", "readers", "recipes", "sampling", "splits", "tags", "task")
+
+
+def prepared_task(name: str, recipe: Recipe) -> Task:
+    """A benchmark's task, prepared again only if its files or the preparing code have changed."""
+    key = digest(catalog()[source_of(name)].files, _code_digest())
+    path = cache_folder("tasks") / f"{name}-{recipe}-{key}.parquet"
+    with suppress(OSError, ValueError):  # Absent or damaged.
+        return task_from_bytes(path.read_bytes())
+    task = prepare(name, recipe)
+    with TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        draft.write_bytes(task_to_bytes(task))
+        draft.replace(path)
+    return task
+
+
+@cache
+def _code_digest() -> str:
+    paths = ["hashing.py", *(f"data/{module}.py" for module in _PREPARING_MODULES)]
+    return digest([files("trainers").joinpath(path).read_text("utf-8") for path in paths])

@@ -1,0 +1,92 @@
+"""How each published set becomes a task of a benchmark. No seed enters here."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+from trainers.data.benchmarks import Recipe
+from trainers.data.readers import read_source
+from trainers.data.sampling import keep_intents, keep_rows, sample, shuffled
+from trainers.data.splits import by_text, complete_splits, text_key
+from trainers.data.task import Example, Rows, Task, by_intent
+
+TOP_PARTS = ("TOP-S1", "TOP-S2", "TOP-S3")
+CFID_TRAIN = CFID_DEV = 10
+MINI_TRAIN, MINI_DEV, MINI_TEST = 400, 200, 400
+MINI_CLINC_INTENTS = 15
+
+
+def source_of(task: str) -> str:
+    """The set of the catalog that a benchmark's task comes from."""
+    return "TOP" if task in TOP_PARTS else task
+
+
+def prepare(name: str, recipe: Recipe) -> Task:
+    task = replace(read_source(source_of(name)), name=name)
+    if recipe.startswith("slots"):
+        task = _without(task, "intent")
+    else:
+        # ATIS joins the labels of an utterance that has several intents with "#".
+        task = keep_rows(_without(task, "slots"), lambda row: "#" not in (row.intent or ""))
+    if recipe == "cfid":
+        return cfid_task(task)
+    if name in TOP_PARTS:
+        task = _top_part(task)
+    task = complete_splits(task)
+    return _mini(task) if recipe.endswith("mini") else task
+
+
+def _without(task: Task, label: str) -> Task:
+    splits = task.train, task.dev, task.test
+    return Task(task.name, *(tuple(r._replace(**{label: None}) for r in rows) for rows in splits))
+
+
+def cfid_task(task: Task) -> Task:
+    """The rule that gives the counts of PLE's Table 1. `train` is the pool to draw shots from.
+
+    The paper does not say which rows it takes. We take a text that is also in test, or that
+    repeats another but for case and spacing, only where an intent has too few others.
+    """
+    pool = by_intent(_distinct(row for row in task.train + task.dev if row.intent != "COMBINE"))
+    pool = {intent: rows for intent, rows in pool.items() if len(rows) > CFID_TRAIN}
+    # MSLU's reader has already dropped its test repeats, by their raw text.
+    test = task.test if task.name == "MSLU" else _distinct(task.test)
+    test = tuple(row for row in test if row.intent in pool)
+    taken = set(by_text(test))
+    train: list[Example] = []
+    dev: list[Example] = []
+    for rows in pool.values():
+        fresh: list[Example] = []
+        repeats: list[Example] = []
+        for row in shuffled(rows, task.name):
+            key = text_key(row.text)
+            (repeats if key in taken else fresh).append(row)
+            taken.add(key)
+        ranked = fresh + repeats
+        train += ranked[:CFID_TRAIN] + fresh[CFID_TRAIN + CFID_DEV :]
+        dev += ranked[CFID_TRAIN : CFID_TRAIN + CFID_DEV]
+    return Task(task.name, tuple(train), tuple(dev), test)
+
+
+def _distinct(rows: Iterable[Example]) -> Rows:
+    first: dict[str, Example] = {}
+    for row in rows:
+        first.setdefault(row.text, row)
+    return tuple(first.values())
+
+
+def _top_part(task: Task) -> Task:
+    """A stand-in for the unpublished split: intents of 5 rows or more, dealt out by size."""
+    sizes = Counter(row.intent or "" for row in task.train)
+    ranked = [intent for intent, size in sizes.most_common() if size >= 5]
+    return keep_intents(task, ranked[TOP_PARTS.index(task.name) :: len(TOP_PARTS)])
+
+
+def _mini(task: Task) -> Task:
+    if task.name == "CLINC150":
+        task = keep_intents(task, list(by_intent(task.train))[:MINI_CLINC_INTENTS])
+    dev = sample(task.dev, MINI_DEV, "dev")
+    test = sample(task.test, MINI_TEST, "test")
+    scored = by_text(dev + test)
+    unscored = tuple(row for row in task.train if text_key(row.text) not in scored)
+    return Task(task.name, sample(unscored, MINI_TRAIN, "train"), dev, test)
