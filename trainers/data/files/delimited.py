@@ -1,0 +1,61 @@
+"""CSV and TSV, with whichever separator the header uses."""
+
+import csv
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from trainers.data.files import limits
+from trainers.data.files.columns import Wanted
+from trainers.data.files.grid import Header, Line, find_header, is_filled, named_rows
+from trainers.data.files.table import Table
+from trainers.data.files.text import read_lines
+from trainers.errors import InputError
+
+# The first never occurs, so it wins when there is one column: commas are then part of the text.
+_SEPARATORS = "\0,\t;|"
+
+
+def read_delimited(path: Path, wanted: Wanted) -> Iterator[Table]:
+    top = list(islice(read_lines(path), limits.HEADER_LINES))
+    separator = max(_SEPARATORS, key=lambda separator: _best_header(top, separator, wanted))
+    quoted = separator not in "\0\t" or _follows_quoting(path, separator)
+    lines = _split(path, separator, quoted=quoted)
+    yield Table(str(path), named_rows(str(path), lines, wanted, strict_width=True))
+
+
+def _best_header(top: list[str], separator: str, wanted: Wanted) -> Header:
+    rows: list[list[str]] = []
+    with suppress(csv.Error):  # Reading the file in earnest reports it, with its row.
+        rows.extend(csv.reader(top, delimiter=separator, skipinitialspace=True))
+    return find_header(filter(is_filled, rows), wanted)
+
+
+def _follows_quoting(path: Path, separator: str) -> bool:
+    """Spreadsheets quote TSV cells as CSV does. Most scripts write quotes as plain characters."""
+    try:
+        lines = _split(path, separator, quoted=True)
+        return not any(separator in cell and "\n" in cell for _, cells in lines for cell in cells)
+    except InputError:
+        return False
+
+
+def _split(path: Path, separator: str, *, quoted: bool) -> Iterator[Line]:
+    """Rows numbered as a spreadsheet shows them."""
+    reader = csv.reader(
+        read_lines(path),
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=True,
+    )
+    number = 0
+    try:
+        for number, cells in enumerate(reader, 1):
+            yield number, cells
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, row {number + 1}: {error}. Check that every quote is closed, "
+            'and that a quote inside quotes is written twice ("").'
+        ) from None

@@ -1,0 +1,163 @@
+"""From a table's rows to examples, each with the task and split that its row names."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from trainers.data.files import limits
+from trainers.data.files.columns import Role, Wanted, missing
+from trainers.data.files.slots import from_span, is_span, is_tag, items
+from trainers.data.files.splits import parse_name, split_in
+from trainers.data.files.table import Row, Table, is_blank, located
+from trainers.data.files.text import NOT_TEXT
+from trainers.data.spec import Columns
+from trainers.data.tags import example_from_tags
+from trainers.data.task import Example, Split
+from trainers.errors import InputError
+
+Cells = Mapping[Role, Any]
+
+
+class Entry(NamedTuple):
+    example: Example
+    task: str | None
+    split: Split | None
+
+
+def wanted_of(table: Table, wanted: Wanted) -> Wanted:
+    return wanted if table.named_by_user else Wanted(Columns(), wanted.labels)
+
+
+def entries(table: Table, wanted: Wanted) -> Iterator[Entry]:
+    rows = _held(table)
+    if not rows:
+        return
+    names = dict.fromkeys(name for row in rows for name in row.cells)
+    with located(table.where):
+        layout = _settled(wanted_of(table, wanted).layout(names), rows)
+        if layout.keys().isdisjoint(("intent", "slots")):
+            raise InputError(missing("intent", names))
+    table_split = split_in(table.part)
+    for row in rows:
+        with located(row.where):
+            for cells in picked(row, layout):
+                task = _label(cells["task"], "task") if "task" in cells else None
+                split = _split(cells["split"]) if "split" in cells else table_split
+                yield Entry(_example(cells), task, split)
+
+
+def _held(table: Table) -> list[Row]:
+    """The rows that are not blank. Compression and aliases can hide how much there is."""
+    rows, size = [], 0
+    for row in table.rows:
+        if not all(map(is_blank, row.cells.values())):
+            rows.append(row)
+            size += sum(len(cell) for cell in row.cells.values() if isinstance(cell, str))
+            limits.check(table.where, len(rows), limits.ROWS, "rows")
+            limits.check(table.where, size, limits.FILE_BYTES, "characters")
+    return rows
+
+
+def _settled(layout: dict[Role, str], rows: list[Row]) -> dict[Role, str]:
+    """Let the cells decide what names cannot: `labels` may be tags, and `tags` mere keywords."""
+
+    def holds_slots(column: str) -> bool:
+        for row in rows:
+            found = items(row.cells.get(column))
+            if any(map(is_span, found)) or (len(found) > 1 and all(map(is_tag, found))):
+                return True
+        return False
+
+    def unused(role: Role) -> bool:
+        return role in layout and all(is_blank(row.cells.get(layout[role])) for row in rows)
+
+    for role in ("task", "split"):
+        if unused(role):
+            del layout[role]
+    if "slots" not in layout:
+        if "intent" in layout and holds_slots(layout["intent"]):
+            layout["slots"] = layout.pop("intent")
+    elif "text" in layout and not holds_slots(layout["slots"]):
+        if not all(row.cells.get(layout["slots"]) in ([], ()) for row in rows):
+            del layout["slots"]
+    return layout
+
+
+def picked(row: Row, layout: Mapping[Role, str]) -> Iterator[Cells]:
+    """A row's cells by role: once, or once for each text in a list such as `examples`."""
+    cells = {role: row.cells.get(name) for role, name in layout.items()}
+    texts = cells.get("text")
+    if not isinstance(texts, list):
+        yield cells
+    elif "slots" in cells or not layout["text"].lower().endswith("s"):
+        yield cells | {"text": None, "tokens": texts}
+    else:
+        yield from (cells | {"text": text} for text in texts)
+
+
+def utterance(cells: Cells) -> str:
+    """The text as stored, or else the tokens joined."""
+    if is_blank(cells.get("text")) and (
+        "text" not in cells or isinstance(cells.get("tokens"), list)
+    ):
+        text = " ".join(_tokens(cells))
+    else:
+        text = _written(cells["text"], "text")
+    limits.check("the text", len(text), limits.UTTERANCE_CHARACTERS, "characters")
+    return text
+
+
+def _tokens(cells: Cells) -> list[str]:
+    return [_written(token, "token") for token in items(cells.get("tokens"))]
+
+
+def _example(cells: Cells) -> Example:
+    text = utterance(cells)
+    if is_blank(text):
+        raise InputError("the text is empty.")
+    intent = _label(cells["intent"], "intent") if "intent" in cells else None
+    if "slots" not in cells:
+        return Example(text.strip(), intent)
+    found = items(cells["slots"])
+    if not found:
+        return Example(text.strip(), intent, ())
+    if any(map(is_span, found)):
+        return Example(text, intent, tuple(from_span(span, text) for span in found))
+    tags = [_written(tag, "tag") for tag in found]
+    return example_from_tags(_tokens(cells) or text.split(), tags, intent)
+
+
+def _written(cell: Any, kind: str) -> str:
+    match cell:
+        case str():
+            if NOT_TEXT.search(cell):
+                raise InputError(f"the {kind} holds a character that is not text: {cell!r:.80}.")
+            return cell
+        case None:
+            return ""
+        case bool():
+            return str(cell).lower()
+        case float() if math.isnan(cell):
+            return ""
+        case list() | dict() | bytes():
+            raise InputError(f"expected one {kind}, not {cell!r:.80}.")
+    return str(cell)
+
+
+def _label(cell: Any, kind: str) -> str:
+    match cell:
+        case [only] | {"name": only}:
+            cell = only
+    label = _written(cell, kind).strip()
+    if not label:
+        raise InputError(f"the {kind} is empty. Fill in the label, or remove the row.")
+    limits.check(f"the {kind}", len(label), limits.LABEL_CHARACTERS, "characters")
+    return label
+
+
+def _split(cell: Any) -> Split:
+    name = _label(cell, "split")
+    rest, split = parse_name(name)
+    if rest or split is None:
+        raise InputError(f"the split is {name!r}. Expected train, dev or test.")
+    return split

@@ -1,0 +1,154 @@
+"""JSON Lines, and JSON in the shapes that data sets and pandas give it."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from trainers.data.files.columns import Wanted
+from trainers.data.files.grid import find_header
+from trainers.data.files.splits import split_in
+from trainers.data.files.table import NoDataError, Row, Table, located
+from trainers.data.files.text import read_lines, read_text
+from trainers.errors import InputError
+
+_SPACE = re.compile(r"\s*")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    cells: dict[str, Any] = {}
+    for key, value in pairs:
+        if cells.setdefault(key, value) != value:
+            raise InputError(f"the key {key!r} occurs twice in one object.")
+    return cells
+
+
+# Numbers stay as they were written: the label 1.10 is not the label 1.1.
+_DECODER = json.JSONDecoder(
+    parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=_object
+)
+
+
+def _values(text: str, path: Path, line: int = 1) -> Iterator[tuple[str, Any]]:
+    """Each top-level value and its place. Many a `.json` file is really JSON Lines."""
+    start = end = 0
+    while space := _SPACE.match(text, end):
+        if space.end() == len(text):
+            return
+        line += text.count("\n", start, space.end())
+        start = space.end()
+        where = f"{path}, line {line}"
+        try:
+            with located(where):
+                value, end = _DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            line += text.count("\n", start, error.pos)
+            raise InputError(f"{path}, line {line}: not valid JSON: {error.msg}.") from None
+        except RecursionError:
+            raise InputError(f"{where}: the JSON is nested too deeply.") from None
+        yield where, value
+
+
+def read_json_lines(path: Path, wanted: Wanted) -> Iterator[Table]:
+    rows = (
+        _row(where, value, wanted)
+        for number, line in enumerate(read_lines(path), 1)
+        for where, value in _values(line.rstrip(), path, number)
+    )
+    yield Table(str(path), rows)
+
+
+def read_json(path: Path, wanted: Wanted) -> Iterator[Table]:
+    values = list(_values(read_text(path), path))
+    if len(values) == 1:
+        yield from _tables(str(path), values[0][1], wanted)
+    else:
+        yield Table(str(path), (_row(where, value, wanted) for where, value in values))
+
+
+def _row(where: str, value: Any, wanted: Wanted) -> Row:
+    text = wanted.columns.text_column or "text"
+    match value:
+        case dict():
+            return Row(where, value)
+        case str():
+            return Row(where, {text: value})
+        case [str(utterance), intent]:
+            return Row(where, {text: utterance, wanted.columns.intent_column or "intent": intent})
+    raise InputError(f"{where}: expected an object with a text and an intent.")
+
+
+def _tables(where: str, value: Any, wanted: Wanted, part: str = "") -> Iterator[Table]:
+    records: list[Any]
+    match value:
+        case {"rasa_nlu_data": {"common_examples": list(records)}}:
+            pass
+        case {"columns": list(names), "data": [list(), *_] as cells}:
+            records = _under(where, names, cells)
+        case [[str(), *_] as names, *cells] if _is_header(names, wanted):
+            records = _under(where, names, cells)
+        case list():
+            records = value
+        case dict() if _is_record_or_columns(value, wanted):
+            records = _transposed(where, value)
+        case dict() if parts := _parts(value, nested=bool(part)):
+            for key in parts:
+                yield from _tables(f"{where}, {key!r}", value[key], wanted, f"{part} {key}")
+            return
+        case dict() if value and all(isinstance(texts, list) for texts in value.values()):
+            records = [[text, intent] for intent, texts in value.items() for text in texts]
+        case dict() if value and all(isinstance(record, dict) for record in value.values()):
+            records = list(value.values())
+        case _:
+            raise NoDataError(f"{where}: expected a list of objects with a text and an intent.")
+    rows = (_row(f"{where}, row {n}", record, wanted) for n, record in enumerate(records, 1))
+    yield Table(where, rows, part)
+
+
+def _is_header(names: list[Any], wanted: Wanted) -> bool:
+    header = find_header([[str(name) for name in names]], wanted)
+    return header.roles > 1
+
+
+def _under(where: str, names: list[Any], rows: list[Any]) -> list[dict[str, Any]]:
+    for number, cells in enumerate(rows, 1):
+        if not isinstance(cells, list) or len(cells) != len(names):
+            raise InputError(f"{where}, row {number}: expected a list of {len(names)} values.")
+    return [dict(zip(map(str, names), cells, strict=True)) for cells in rows]
+
+
+def _holds_records(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(item, dict | list) for item in value[:1])
+
+
+def _is_record_or_columns(value: dict[str, Any], wanted: Wanted) -> bool:
+    """Not so `{"examples": [{...}]}`, nor intents that list their texts, one being `question`."""
+    found = wanted.candidates(value)
+    if wanted.labels and found.keys().isdisjoint(("intent", "slots")):
+        return False
+    if "text" not in found:
+        return "tokens" in found
+    return not _holds_records(value[found["text"][1][0]])
+
+
+def _transposed(where: str, columns: dict[str, Any]) -> list[dict[str, Any]]:
+    """Rows from an object of columns. Anything else is one row."""
+    if all(isinstance(column, list) for column in columns.values()):
+        if len({len(column) for column in columns.values()}) > 1:
+            raise InputError(f"{where}: the columns differ in length.")
+        columns = {name: dict(enumerate(column)) for name, column in columns.items()}
+    if not all(isinstance(column, dict) for column in columns.values()):
+        return [columns]
+    keys = dict.fromkeys(key for column in columns.values() for key in column)
+    return [{name: column.get(key) for name, column in columns.items()} for key in keys]
+
+
+def _parts(value: dict[str, Any], *, nested: bool) -> list[str]:
+    """The keys under which rows lie. The others describe the file."""
+    return [
+        key
+        for key, inner in value.items()
+        if _holds_records(inner)
+        or (isinstance(inner, dict) and not nested and (split_in(key) or key == "data"))
+    ]

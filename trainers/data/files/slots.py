@@ -1,0 +1,55 @@
+"""A cell that holds slots, either as a tag for each token or as spans of the text."""
+
+import ast
+import re
+from typing import Any
+
+from trainers.data.files.table import is_blank
+from trainers.data.task import Slot
+from trainers.errors import InputError
+
+_TAG = re.compile(r"O|[BIESLU][-_].+", re.IGNORECASE)
+_NAME_KEYS = ("entity", "slot", "name", "label", "type")
+
+
+def is_tag(item: Any) -> bool:
+    return isinstance(item, str) and bool(_TAG.fullmatch(item))
+
+
+def items(cell: Any) -> list[Any]:
+    """A list, from one that is stored, printed into a cell, or written with spaces."""
+    if is_blank(cell):
+        return []
+    if not isinstance(cell, str):
+        return list(cell) if isinstance(cell, list | tuple) else [cell]
+    if re.fullmatch(r"""\[\s*(['"{(\[].*['"})\]]\s*)?\]""", cell.strip(), re.DOTALL):
+        try:
+            return list(ast.literal_eval(cell.strip()))
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            pass  # Brackets that are only text.
+    return cell.split()
+
+
+def is_span(item: Any) -> bool:
+    if isinstance(item, dict):
+        return "start" in item
+    return isinstance(item, list | tuple) and len(item) > 2
+
+
+def from_span(span: Any, text: str) -> Slot:
+    """From an object with a name, `start` and `end`, or from `[start, end, name]`."""
+    match span:
+        case Slot():
+            name, start, end = span.name, span.start, span.end
+        case {"start": start, "end": end}:
+            name = next((span[key] for key in _NAME_KEYS if not is_blank(span.get(key))), "")
+        case [start, end, name]:
+            pass
+        case _:
+            raise InputError(f"expected a slot with a name, a start and an end, not {span!r:.80}.")
+    if is_blank(name):
+        raise InputError("a slot has no name.")
+    offsets = [int(str(at)) for at in (start, end) if re.fullmatch(r"\d{1,9}", str(at))]
+    if len(offsets) < 2 or not offsets[0] < offsets[1] <= len(text):
+        raise InputError(f"the slot {name!r}, from {start} to {end}, is not within the text.")
+    return Slot(str(name), text[offsets[0] : offsets[1]], *offsets)

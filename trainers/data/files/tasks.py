@@ -1,0 +1,92 @@
+"""Labelled tasks from users' files."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from trainers.data.files.columns import Wanted
+from trainers.data.files.examples import Entry, entries
+from trainers.data.files.formats import is_one_source, read_tables
+from trainers.data.files.sources import Source, find_sources
+from trainers.data.files.table import NoDataError, unreadable
+from trainers.data.spec import Columns
+from trainers.data.task import Example, Split, Task
+from trainers.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def read_tasks(paths: Sequence[str], columns: Columns = Columns()) -> list[Task]:  # noqa: B008
+    """The tasks in files, folders and data sets, in the order given.
+
+    Rows that name no split are training rows. Absent splits stay empty.
+    """
+    wanted = Wanted(columns, labels=True)
+    with unreadable(", ".join(map(str, paths)), "data", OSError):
+        sources = find_sources([Path(path).expanduser() for path in paths])
+    tasks = []
+    origins: dict[str, Path] = {}
+    for source in sources:
+        origin = source.parts[0][0]
+        for task in _tasks(source, wanted):
+            if task.name in origins:
+                raise InputError(
+                    f"{origins[task.name]} and {origin} both give a task called {task.name!r}. "
+                    "Rename one, or put their rows in one file."
+                )
+            origins[task.name] = origin
+            tasks.append(task)
+    if not tasks:
+        raise InputError(f"{', '.join(map(str, paths))}: no data files found.")
+    return tasks
+
+
+def _tasks(source: Source, wanted: Wanted) -> Iterator[Task]:
+    for path in source.beside:
+        _check_not_data(path, wanted)
+    tasks: dict[str | None, dict[Split, list[Example]]] = defaultdict(lambda: defaultdict(list))
+    for path, split in source.parts:
+        try:
+            found = _entries(path, wanted)
+        except NoDataError as error:
+            if not source.found or path.suffix.lower() not in (".yml", ".yaml"):
+                raise
+            log.warning("Left out %s", error)  # Rasa keeps stories and rules beside its NLU data.
+            return
+        for entry in found:
+            tasks[entry.task][entry.split or split or "train"].append(entry.example)
+        if None in tasks and len(tasks) > 1:
+            raise InputError(f"{path}: some splits or sheets have a task column and some do not.")
+    for name, splits in tasks.items():
+        yield _task(name or source.name, splits)
+
+
+def _entries(path: Path, wanted: Wanted) -> list[Entry]:
+    with unreadable(path, "data", OSError):
+        found = [entry for table in read_tables(path, wanted) for entry in entries(table, wanted)]
+    if not found:
+        raise NoDataError(f"{path}: no rows of data.")
+    return found
+
+
+def _check_not_data(path: Path, wanted: Wanted) -> None:
+    """Lists of labels often lie beside the splits. Labelled rows there must not go unnoticed."""
+    try:
+        if not is_one_source(path):
+            raise NoDataError(f"{path}: a folder that is not a split.")
+        _entries(path, wanted)
+    except InputError as error:
+        log.warning("Left out %s", error)
+    else:
+        raise InputError(
+            f"{path} lies beside splits, but its name does not say which it is. "
+            "Rename or move it, or list the files to use."
+        )
+
+
+def _task(name: str, splits: dict[Split, list[Example]]) -> Task:
+    """Rasa data in which nothing is annotated has no slots, rather than empty ones."""
+    if all(row.intent and not row.slots for rows in splits.values() for row in rows):
+        splits = {key: [Example(*row[:2]) for row in rows] for key, rows in splits.items()}
+    return Task(name, *(tuple(splits.get(split, ())) for split in ("train", "dev", "test")))

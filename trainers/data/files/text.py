@@ -1,0 +1,43 @@
+"""UTF-8 text, with the line named when it is something else."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from trainers.data.files import limits
+from trainers.errors import InputError
+
+ENCODING = "utf-8-sig"
+ERRORS = "surrogateescape"  # Bad bytes survive decoding, so that their line can be named.
+NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+
+
+def _check(text: str, name: object, first_line: int) -> None:
+    if found := NOT_TEXT.search(text):
+        line = first_line + text.count("\n", 0, found.start())
+        raise InputError(
+            f"{name}, line {line}: not UTF-8 text. Save the file as UTF-8 (in Excel, 'CSV UTF-8')."
+        )
+
+
+def stream_lines(stream: IO[str], name: object) -> Iterator[str]:
+    """Lines with their endings. One that is too long is refused before it has all been read."""
+    limit = limits.LINE_CHARACTERS
+    for number, line in enumerate(iter(partial(stream.readline, limit + 1), ""), 1):
+        _check(line, name, number)
+        limits.check(f"{name}, line {number}", len(line), limit, "characters in a line")
+        yield line
+
+
+def read_lines(path: Path, newline: str | None = None) -> Iterator[str]:
+    with path.open(encoding=ENCODING, errors=ERRORS, newline=newline) as stream:
+        yield from stream_lines(stream, path)
+
+
+def read_text(path: Path) -> str:
+    limits.check_size(path)
+    text = path.read_text(encoding=ENCODING, errors=ERRORS)
+    _check(text, path, 1)
+    return text

@@ -1,0 +1,69 @@
+"""Unlabelled utterances, as a stream."""
+
+import io
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from trainers.data.files import limits
+from trainers.data.files.columns import Role, Wanted
+from trainers.data.files.examples import picked, utterance, wanted_of
+from trainers.data.files.formats import READERS, read_tables
+from trainers.data.files.sources import find_sources
+from trainers.data.files.table import Table, located, unreadable
+from trainers.data.files.text import ENCODING, ERRORS, read_lines, stream_lines
+from trainers.data.spec import Columns
+from trainers.errors import InputError
+
+
+def read_utterances(source: str, columns: Columns = Columns()) -> Iterator[str]:  # noqa: B008
+    """One text for each line of standard input (`-`) or of a plain file, or each row of data."""
+    path = Path(source).expanduser()
+    with unreadable(source, "utterances", OSError):
+        if source == "-":
+            yield from _standard_input()
+        elif _is_plain(path, columns):
+            yield from _plain(read_lines(path, newline="\n"), source)
+        else:
+            wanted = Wanted(columns, labels=False)
+            files = [file for found in find_sources([path]) for file, _ in found.parts]
+            if not files:
+                raise InputError(f"{source}: no data files found.")
+            for file in files:
+                for table in read_tables(file, wanted):
+                    yield from _texts(table, wanted_of(table, wanted))
+
+
+def _is_plain(path: Path, columns: Columns) -> bool:
+    if not path.exists() or path.is_dir():
+        return False
+    suffix = path.suffix.lower()
+    return columns.text_column is None if suffix == ".txt" else suffix not in READERS
+
+
+def _standard_input() -> Iterator[str]:
+    stream = io.TextIOWrapper(sys.stdin.buffer, ENCODING, ERRORS, newline="\n")
+    try:
+        yield from _plain(stream_lines(stream, "standard input"), "standard input")
+    finally:
+        if not stream.closed:
+            stream.detach()  # Or collecting the wrapper would close standard input.
+
+
+def _plain(lines: Iterable[str], name: str) -> Iterator[str]:
+    """Only a line feed ends a line, so that output lines up with what `wc -l` and `paste` see."""
+    for number, line in enumerate(lines, 1):
+        text = line.rstrip("\r\n")
+        limits.check(f"{name}, line {number}", len(text), limits.UTTERANCE_CHARACTERS, "characters")
+        yield text
+
+
+def _texts(table: Table, wanted: Wanted) -> Iterator[str]:
+    layout: dict[Role, str] = {}
+    for row in table.rows:
+        with located(row.where):
+            layout = layout or wanted.layout(row.cells)
+            if not any(name in row.cells for name in layout.values()):
+                raise InputError(f"no {next(iter(layout.values()))!r}, unlike the rows before.")
+            for cells in picked(row, layout):
+                yield utterance(cells).strip()

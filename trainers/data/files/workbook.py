@@ -1,0 +1,105 @@
+"""Excel workbooks: every visible sheet that holds utterances."""
+
+import logging
+import re
+import zlib
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile, ZipFile
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from trainers.data.files import limits
+from trainers.data.files.columns import Wanted
+from trainers.data.files.grid import named_rows
+from trainers.data.files.table import NoDataError, Table, unreadable
+
+log = logging.getLogger(__name__)
+
+_FILLED_CELL = re.compile(rb"<(?:\w+:)?c\s([^<>]*)(?<!/)>(?:\s*<(?:\w+:)?v>(\d{1,9})<)?")
+_ADDRESS = re.compile(rb"""\br=["']([A-Za-z]{1,9})(\d{1,12})""")
+_SHARED = re.compile(rb"""\bt=["']s["']""")
+
+
+def read_workbook(path: Path, wanted: Wanted) -> Iterator[Table]:
+    tables, passed_over = [], []
+    for name, cells in _sheets(path):
+        where = f"{path}, sheet {name!r}"
+        rows = named_rows(where, enumerate(cells, 1), wanted)
+        try:
+            tables += [Table(where, chain([first], rows), name) for first in [next(rows)]]
+        except StopIteration:
+            continue
+        except NoDataError as error:
+            passed_over.append(error)
+    if passed_over and not tables:
+        raise passed_over[0]
+    for reason in passed_over:
+        log.warning("Left out %s", reason)
+    yield from tables
+
+
+def _sheets(path: Path) -> Iterator[tuple[str, list[list[str]]]]:
+    limits.check_size(path)
+    damage = (BadZipFile, zlib.error, EOFError, RuntimeError, CalamineError)
+    with unreadable(path, "an xlsx workbook", *damage):
+        _check_expansion(path)
+        with CalamineWorkbook.from_path(path) as book:
+            for sheet in book.sheets_metadata:
+                if sheet.visible == SheetVisibleEnum.Visible:
+                    yield sheet.name, _cells(book.get_sheet_by_name(sheet.name))
+                else:
+                    log.warning("Left out %s, sheet %r: it is hidden.", path, sheet.name)
+
+
+def _cells(sheet: CalamineSheet) -> list[list[str]]:
+    """A label merged down several rows belongs to each of them."""
+    cells = [list(map(_shown, row)) for row in sheet.to_python(skip_empty_area=False)]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in cells[top + 1 : bottom + 1]:
+            row[left : left + 1] = cells[top][left : left + 1]
+    return cells
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).upper()
+    return format(value, ".15g") if isinstance(value, float) else str(value)
+
+
+def _check_expansion(path: Path) -> None:
+    """Calamine holds a sheet as a full rectangle, with a copy of each shared string per cell.
+
+    Running out of memory there aborts the process, so the cost is worked out first.
+    """
+    with ZipFile(path) as archive:
+        members = archive.infolist()
+        size = sum(member.file_size for member in members)
+        limits.check(path, size, limits.FILE_BYTES, "bytes in an unpacked workbook")
+        strings = [
+            len(string)
+            for member in members
+            if member.filename.lower().endswith("sharedstrings.xml")
+            for string in re.split(rb"<(?:\w+:)?si\b", archive.read(member))[1:]
+        ]
+        area = 0
+        for member in members:
+            height = width = 0
+            for cell in _FILLED_CELL.finditer(archive.read(member)):
+                if address := _ADDRESS.search(cell[1]):
+                    width = max(width, _column_number(address[1]))
+                    height = max(height, int(address[2]))
+                if cell[2] and _SHARED.search(cell[1]) and int(cell[2]) < len(strings):
+                    size += strings[int(cell[2])]
+            area += height * width
+    limits.check(path, area, limits.SHEET_CELLS, "cells, from A1 to each sheet's last filled cell")
+    limits.check(path, size, limits.FILE_BYTES, "bytes in an unpacked workbook")
+
+
+def _column_number(letters: bytes) -> int:
+    number = 0
+    for letter in letters.upper():
+        number = number * 26 + letter - ord("A") + 1
+    return number
