@@ -1,0 +1,1 @@
+"""Everlearn from Python."""

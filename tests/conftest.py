@@ -1,0 +1,37 @@
+import functools
+import os
+
+import hypothesis
+import pytest
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session")
+def demo():
+    """The demo stream's tasks, by name."""
+    from trainers.data.load import load_dataset
+    from trainers.data.spec import DataSpec
+
+    return load_dataset(DataSpec(benchmark="demo"), 0).tasks
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory, demo):
+    """`tiny("bert")` is the folder of a tiny random backbone of that architecture."""
+    from trainers.testing import make_backbone
+
+    rows = [row for task in demo.values() for row in task.train]
+    labels = [name for row in rows for name in (row.intent, *(slot.name for slot in row.slots))]
+    texts = [row.text for row in rows] + [" " + label.replace("_", " ") for label in labels]
+    return functools.cache(lambda kind: make_backbone(tmp_path_factory.mktemp(kind), kind, texts))

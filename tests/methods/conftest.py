@@ -1,0 +1,60 @@
+import pytest
+
+from trainers.lesson import Lesson
+from trainers.methods.registry import find_method
+from trainers.spec import make_spec
+from trainers.stream import build_method
+from trainers.training import seeded
+
+# A method takes those of these that it has.
+QUICK = {
+    "episodes": 3,
+    "student_episodes": 3,
+    "epochs": 1,
+    "min_steps": 1,
+    "batch_size": 16,
+    "adapter_rank": 8,
+    "latent_dim": 8,
+    "curve_points": 1,
+    "max_answer_tokens": 40,
+}
+
+
+@pytest.fixture(scope="session")
+def quick_spec(tiny, demo):
+    """A spec that trains for a few steps on a tiny backbone and the first demo tasks."""
+
+    def make(name, tasks=2, target="intent", seed=0, test=True, **settings):
+        kind = find_method(name)
+        quick = {key: value for key, value in QUICK.items() if key in kind.Settings.model_fields}
+        backbone = tiny("gpt2" if kind.family == "generative" else "bert")
+        chosen = list(demo.values())[:tasks] if isinstance(tasks, int) else tasks
+        overrides = {**quick, "backbone": backbone, **settings}
+        return make_spec(name, chosen, target=target, overrides=overrides, seed=seed, test=test)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def teach():
+    """Teach a method a task as the stream would, and return the lesson."""
+
+    def teach(method, task, final=True):
+        lesson = Lesson(task.name, task.train, task.dev, final)
+        with seeded(method.context.seed, task.name, "learning"):
+            method.learn(lesson)
+        return lesson
+
+    return teach
+
+
+@pytest.fixture(scope="session")
+def trained(quick_spec, teach, demo):
+    """`trained("ple", 2, ways=3)` is a method that has learned two demo tasks, and its lessons."""
+
+    def train(name, tasks=2, **options):
+        spec = quick_spec(name, tasks, **options)
+        method = build_method(spec)
+        return method, [teach(method, demo[task], task == spec.order[-1]) for task in spec.order]
+
+    return train

@@ -1,0 +1,102 @@
+"""What every registered method must do. Registering a method enrols it here."""
+
+import pytest
+import torch
+
+from trainers.methods.presets import PRESETS, resolve_settings
+from trainers.methods.registry import all_methods
+from trainers.state import State
+from trainers.storage import Store
+from trainers.stream import build_method, run_stream, stream_folder
+
+CASES = [(name, target) for name, kind in all_methods().items() for target in kind.targets]
+
+
+class Stop(Exception):
+    pass
+
+
+@pytest.fixture(scope="module", params=CASES, ids="-".join)
+def learned(request, quick_spec, teach, demo):
+    """A spec, its method after both tasks, and its predictions after the first."""
+    name, target = request.param
+    spec = quick_spec(name, target=target)
+    method, (first, second) = build_method(spec), (demo[task] for task in spec.order)
+    teach(method, first, final=False)
+    early = None if method.learns_at_end else method.predict(texts(first), first.name)
+    teach(method, second)
+    return spec, method, early
+
+
+def texts(task):
+    return [row.text for row in task.test[::3]]
+
+
+def labels(predictions):
+    return [(p.task, p.intent, p.slots) for p in predictions]
+
+
+def test_a_resumed_stream_learns_exactly_what_an_unbroken_one_does(learned, demo, tmp_path):
+    spec, method, _ = learned
+    store = Store(str(tmp_path))
+
+    def stop_in_second_task(progress):
+        if progress.done == 1 and progress.phase != "saved":
+            raise Stop
+
+    torch.manual_seed(123)  # global state must not matter
+    with pytest.raises(Stop):
+        run_stream(spec, demo, store, watch=stop_in_second_task)
+    record = run_stream(spec, demo, store)
+
+    resumed = State.load(stream_folder(store, spec), record.state_name)
+    torch.testing.assert_close(resumed.tensors, method.state().tensors, rtol=0, atol=0)
+    assert record.metrics("test")["score"] is not None
+
+
+def test_saving_and_loading_changes_no_prediction(learned, demo, tmp_path):
+    spec, method, _ = learned
+    method.state().save(Store(str(tmp_path)), "state")
+    loaded = build_method(spec)
+    loaded.restore(State.load(Store(str(tmp_path)), "state"))
+    for task in spec.order:
+        assert loaded.predict(texts(demo[task]), task) == method.predict(texts(demo[task]), task)
+    assert loaded.footprint() == method.footprint()
+
+
+def test_batch_company_changes_no_prediction(learned, demo):
+    spec, method, _ = learned
+    task = spec.order[0]
+    some = [*texts(demo[task])[:3], "", "a much longer utterance than the others " * 4]
+    for predict in method.predict, lambda batch, _: method.serve(batch, None):
+        together, alone = predict(some, task), [predict([text], task)[0] for text in some]
+        assert labels(together) == labels(alone)
+        confidences = [p.confidence or 0 for p in together]
+        assert confidences == pytest.approx([p.confidence or 0 for p in alone], abs=1e-4)
+    assert method.predict([], task) == method.serve([], None) == []
+
+
+def test_serving_gives_known_labels_and_a_confidence(learned, demo):
+    spec, method, _ = learned
+    for prediction in method.serve(texts(demo[spec.order[0]]), None):
+        rows = demo[prediction.task].train
+        assert 0 <= prediction.confidence <= 1
+        if spec.target == "intent":
+            assert prediction.intent in {row.intent for row in rows}
+        else:
+            known = {slot.name for row in rows for slot in row.slots}
+            assert {slot.name for slot in prediction.slots} <= known
+
+
+def test_only_methods_that_leave_old_tasks_alone_claim_to(learned, demo):
+    spec, method, early = learned
+    later = method.predict(texts(demo[spec.order[0]]), spec.order[0])
+    assert later == early or not method.isolated
+
+
+@pytest.mark.parametrize(("name", "target"), CASES)
+def test_every_preset_is_valid_and_every_setting_documented(name, target):
+    kind = all_methods()[name]
+    assert all(resolve_settings(kind, preset, target, {}).backbone for preset in PRESETS)
+    assert all(field.description for field in kind.Settings.model_fields.values())
+    assert kind.source and kind.stores and kind.__doc__

@@ -1,0 +1,68 @@
+"""Scoring a method on a task's rows."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from trainers.data.task import Rows, Target, Task
+from trainers.hashing import derive_rng
+from trainers.methods.base import Method, Prediction
+from trainers.metrics import Scores, intent_scores, slot_scores
+from trainers.record import Closing, Features, Scored
+from trainers.training import sample
+
+CONFUSIONS = 20
+PLOTTED_INTENTS, PLOTTED_ROWS, PLOTTED_AXES = 10, 200, 16
+CALIBRATION_ROWS = 100
+REJECTED_SHARE = 0.05
+"""The share of in-scope utterances that the out-of-scope threshold turns away."""
+
+
+def score(rows: Rows, predictions: Sequence[Prediction], target: Target) -> Scores:
+    if target == "intent":
+        return intent_scores([row.intent for row in rows], [p.intent for p in predictions])
+    return slot_scores([row.slots or () for row in rows], [p.slots or () for p in predictions])
+
+
+def evaluate(method: Method, task: Task, split: Scored) -> Scores:
+    rows = getattr(task, split)
+    return score(rows, method.predict([row.text for row in rows], task.name), method.context.target)
+
+
+def examine(method: Method, task: Task, split: Scored, closing: Closing) -> Scores:
+    """Evaluate the final model, and add to `closing` what is measured on it alone."""
+    rows, target = getattr(task, split), method.context.target
+    texts = [row.text for row in rows]
+    predictions = method.predict(texts, task.name)
+    if target == "intent":
+        pairs = Counter((row.intent, p.intent) for row, p in zip(rows, predictions, strict=True))
+        wrong = [(gold, str(guess), n) for (gold, guess), n in pairs.most_common() if gold != guess]
+        closing.confusions[task.name] = wrong[:CONFUSIONS]
+        if (features := method.embed(texts, task.name)) is not None:
+            closing.features[task.name] = _project(features, rows, task.name)
+    for name, predict in method.variants().items():
+        scores = score(rows, predict(texts, task.name), target)
+        closing.variants.setdefault(name, {})[task.name] = scores
+    held = sample(task.dev, CALIBRATION_ROWS, derive_rng(0, task.name, "calibration"))
+    served = method.serve([row.text for row in held], task.name)
+    closing.thresholds[task.name] = threshold([p.confidence or 0.0 for p in served])
+    return score(rows, predictions, target)
+
+
+def threshold(confidences: Sequence[float]) -> float:
+    """The confidence under which to call text out of scope, from that of unseen in-scope rows."""
+    return float(np.quantile(confidences, REJECTED_SHARE, method="lower")) if confidences else 0.0
+
+
+def _project(features: torch.Tensor, rows: Rows, task: str) -> Features:
+    rng = derive_rng(0, task, "plot")
+    intents = set(sample(sorted({str(row.intent) for row in rows}), PLOTTED_INTENTS, rng))
+    chosen = sample([i for i, row in enumerate(rows) if row.intent in intents], PLOTTED_ROWS, rng)
+    points = torch.nn.functional.normalize(features[chosen].cpu().double())
+    left, lengths, _ = torch.linalg.svd(points - points.mean(0), full_matrices=False)
+    return Features(
+        labels=[str(rows[index].intent) for index in chosen],
+        points=(left * lengths)[:, :PLOTTED_AXES].round(decimals=3).tolist(),
+    )

@@ -1,0 +1,119 @@
+"""What a method must supply. Task boundaries, scoring and checkpoints are the stream's job."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+
+from trainers.cache import Cache
+from trainers.data.task import Slot, Target
+from trainers.hashing import derive_rng
+from trainers.lesson import Lesson
+from trainers.models.backbone import Backbone
+from trainers.options import Options
+from trainers.state import State
+
+
+class MethodSettings(Options):
+    backbone: str
+    """A Hugging Face model's name, or a folder."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """Where a method runs."""
+
+    backbone: Backbone
+    seed: int = 0
+    target: Target = "intent"
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    cache: Cache = field(default_factory=Cache)
+
+
+class Prediction(NamedTuple):
+    task: str
+    intent: str | None = None
+    slots: tuple[Slot, ...] | None = None
+    confidence: float | None = None
+    """From 0 to 1, low for text unlike anything learned. `serve` always gives it."""
+
+
+class Footprint(NamedTuple):
+    trainable_parameters: int
+    """Changed while learning one task."""
+    stored_parameters: int
+    """In the whole model, with the backbone."""
+    stored_examples: int = 0
+    """Training rows kept, as text or in a form that gives the text back."""
+
+
+Predictor = Callable[[Sequence[str], str], list[Prediction]]
+
+
+class Method(ABC):
+    """A way to learn tasks one after another.
+
+    All randomness must come from `rng`, or from torch's generator, which is seeded before the
+    method is built and before each task. No prediction may depend on the rest of its batch.
+    """
+
+    name: ClassVar[str]
+    family: ClassVar[str]
+    source: ClassVar[str]
+    """The paper that it comes from."""
+    stores: ClassVar[str]
+    """What it keeps from task to task, in a few words."""
+    Settings: ClassVar[type[MethodSettings]] = MethodSettings
+    targets: ClassVar[tuple[Target, ...]] = ("intent",)
+    isolated: ClassVar[bool] = False
+    """Learning a task never changes predictions on another, so old scores are carried over."""
+    learns_at_end: ClassVar[bool] = False
+    """It cannot predict until the final lesson."""
+
+    curve_points = 1
+    """Dev evaluations in each task. Above 1, `predict` is called between training steps."""
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        self.settings = settings
+        self.context = context
+
+    @classmethod  # noqa: B027
+    def check(cls, settings: Any, backbone: Backbone) -> None:
+        """Raise `InputError` if these cannot work together. Called before anything starts."""
+
+    @abstractmethod
+    def learn(self, lesson: Lesson) -> None:
+        """Learn one more task."""
+
+    @abstractmethod
+    def predict(self, texts: Sequence[str], task: str) -> list[Prediction]:
+        """Predict by the papers' protocol, in which the task is given."""
+
+    @abstractmethod
+    def serve(self, texts: Sequence[str], task: str | None) -> list[Prediction]:
+        """Predict for users: known labels only, with a confidence, finding the task if need be."""
+
+    @abstractmethod
+    def state(self) -> State:
+        """All that a new instance needs in order to predict alike and to go on learning alike."""
+
+    @abstractmethod
+    def restore(self, state: State) -> None:
+        """Take up a state in a new instance."""
+
+    @abstractmethod
+    def footprint(self) -> Footprint: ...
+
+    def variants(self) -> dict[str, Predictor]:
+        """Other protocols, by name, under which the final model is scored as well."""
+        return {}
+
+    def embed(self, texts: Sequence[str], task: str) -> torch.Tensor | None:
+        """The features that it classifies by, if it has any."""
+        return None
+
+    def rng(self, task: str, purpose: str) -> np.random.Generator:
+        return derive_rng(self.context.seed, task, purpose)

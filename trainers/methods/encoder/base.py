@@ -1,0 +1,108 @@
+"""What the encoder methods share: the encoder, and prediction from a score for each intent."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from trainers.data.task import by_intent
+from trainers.errors import DivergedError
+from trainers.lesson import Lesson
+from trainers.methods.base import Context, Footprint, Method, MethodSettings, Prediction, Predictor
+from trainers.models.backbone import Backbone
+from trainers.models.encoder import Encoder, check_encoder
+from trainers.state import State
+from trainers.training import size, trainable
+
+
+class EncoderSettings(MethodSettings):
+    max_tokens: int = Field(128, ge=8, le=512)
+    """Tokens of an utterance that are read."""
+
+
+class EncoderMethod(Method):
+    """A subclass supplies `fit` and `scores`, and puts what it trains into `parts`."""
+
+    name = "encoder"
+    family = "encoder"
+    Settings = EncoderSettings
+    features_by_task = False
+    """Whether `encode` depends on the task."""
+
+    def __init__(self, settings: EncoderSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        dropout = getattr(settings, "dropout", 0.0)
+        self.encoder = Encoder(
+            context.backbone, context.device, settings.max_tokens, dropout, context.cache
+        )
+        self.parts = torch.nn.ModuleDict({"encoder": self.encoder})
+        """Modules whose trainable parameters are saved and counted."""
+        self.intents: dict[str, list[str]] = {}
+        """Each learned task's intents, in the order of the columns of `scores`."""
+        self._latest: tuple[object, Tensor] | None = None
+
+    @classmethod
+    def check(cls, settings: EncoderSettings, backbone: Backbone) -> None:
+        check_encoder(backbone)
+
+    @abstractmethod
+    def fit(self, lesson: Lesson) -> None:
+        """Learn a task, whose intents are already in `intents`."""
+
+    @abstractmethod
+    def scores(self, texts: Sequence[str], task: str) -> Tensor:
+        """[texts, intents]: higher is likelier, comparable between tasks, and at most 1."""
+
+    def encode(self, texts: Sequence[str], task: str) -> Tensor:
+        """The features of texts. Call `embed`, which remembers the latest."""
+        return self.encoder.embed(texts)
+
+    def embed(self, texts: Sequence[str], task: str) -> Tensor:
+        key = (tuple(texts), task if self.features_by_task else None)
+        if self._latest is None or self._latest[0] != key:
+            self._latest = key, self.encode(texts, task)
+        return self._latest[1]
+
+    def learn(self, lesson: Lesson) -> None:
+        self.intents[lesson.name] = list(by_intent(lesson.train))
+        self._latest = None
+        self.fit(lesson)
+        self._latest = None
+
+    @torch.no_grad()
+    def predict(self, texts: Sequence[str], task: str) -> list[Prediction]:
+        if not texts:
+            return []
+        best, columns = self.scores(texts, task).max(1)
+        if best.isnan().any():
+            raise DivergedError(f"Training diverged: the scores of {task} are not finite.")
+        return [
+            Prediction(task, self.intents[task][column], confidence=confidence)
+            for column, confidence in zip(columns.tolist(), best.clamp(0, 1).tolist(), strict=True)
+        ]
+
+    def serve(self, texts: Sequence[str], task: str | None) -> list[Prediction]:
+        """Without a task, the best-scoring intent of any task."""
+        candidates = [self.predict(texts, name) for name in ([task] if task else self.intents)]
+        return [
+            max(options, key=lambda option: (option.confidence, option.task))
+            for options in zip(*candidates, strict=True)
+        ]
+
+    def variants(self) -> dict[str, Predictor]:
+        return {"task_free": lambda texts, task: self.serve(texts, None)}
+
+    def state(self) -> State:
+        state = State(data={"intents": self.intents})
+        state.put("parts", self.parts)
+        return state
+
+    def restore(self, state: State) -> None:
+        """A subclass that adds parts as it learns adds them again before calling this."""
+        self.intents = state.data["intents"]
+        state.fill("parts", self.parts)
+
+    def footprint(self) -> Footprint:
+        return Footprint(size(trainable(self.parts)), size(self.parts.parameters()))

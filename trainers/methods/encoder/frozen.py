@@ -1,0 +1,25 @@
+"""The floor that every method must beat."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from trainers.lesson import Lesson
+from trainers.methods.encoder.prototypes import PrototypeMethod
+from trainers.methods.registry import register
+
+
+@register
+class Frozen(PrototypeMethod):
+    """No training: the nearest class mean of the backbone's own features."""
+
+    name = "frozen"
+    source = "Mensink et al. 2013"
+    stores = "a mean for each intent"
+    isolated = True
+
+    def fit(self, lesson: Lesson) -> None:
+        self.set_prototypes(lesson.name, lesson.train)
+
+    def encode(self, texts: Sequence[str], task: str) -> Tensor:
+        return self.encoder.frozen_features(texts)

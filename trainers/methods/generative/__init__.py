@@ -1,0 +1,1 @@
+"""Methods that write intents or slots with a causal language model: DCL and its baselines."""

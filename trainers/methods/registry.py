@@ -1,0 +1,75 @@
+"""Methods by name: the built-in ones, installed plug-ins, and users' files."""
+
+import importlib
+import importlib.util
+import inspect
+import pkgutil
+import sys
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TypeVar
+
+import trainers.methods
+from trainers.errors import InputError, unknown
+from trainers.hashing import digest
+from trainers.methods.base import Method
+
+M = TypeVar("M", bound=type[Method])
+_registered: dict[str, dict[str, type[Method]]] = {}  # by module, then by name
+
+
+def register(method: M) -> M:
+    """Enrol a method in the command line, the search spaces and the shared tests."""
+    _registered.setdefault(method.__module__, {})[method.name] = method
+    return method
+
+
+@cache
+def all_methods() -> dict[str, type[Method]]:
+    """The built-in methods, and those of packages with an `everlearn.methods` entry point."""
+    modules = [point.module for point in entry_points(group="everlearn.methods")]
+    built_in = pkgutil.walk_packages(trainers.methods.__path__, "trainers.methods.")
+    modules += [module.name for module in built_in]
+    for module in modules:
+        importlib.import_module(module)
+    found = {name: kind for module in modules for name, kind in _registered.get(module, {}).items()}
+    return dict(sorted(found.items()))
+
+
+def find_method(reference: str) -> type[Method]:
+    """The method that a name, `path/to/file.py:name` or `package.module:name` refers to."""
+    place, _, name = reference.rpartition(":")
+    methods = _registered.get(_import(place), {}) if place else all_methods()
+    for known, method in methods.items():
+        if known.lower() == name.lower():
+            return method
+    if name.endswith(".py"):
+        raise InputError(f"Name the method after its file, as in {name}:my-method.")
+    raise unknown("method", name, methods)
+
+
+def plugin_source(method: type[Method]) -> list[str]:
+    """The source of a user's method: its file, or every file of its package."""
+    top = method.__module__.partition(".")[0]
+    if top == "trainers":
+        return []
+    folders = getattr(sys.modules[top], "__path__", [])
+    files = [file for folder in folders for file in sorted(Path(folder).rglob("*.py"))]
+    return [file.read_text("utf-8") for file in files or [Path(inspect.getfile(method))]]
+
+
+def _import(place: str) -> str:
+    """Import a file or a module, and return the module's name."""
+    try:
+        if not place.endswith(".py"):
+            return importlib.import_module(place).__name__
+        name = f"everlearn_plugin_{digest(Path(place).read_text('utf-8'))}"
+        if name not in _registered:
+            spec = importlib.util.spec_from_file_location(name, Path(place).resolve())
+            assert spec and spec.loader
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[name])
+        return name
+    except (OSError, ImportError, SyntaxError) as error:
+        raise InputError(f"Cannot load methods from {place}: {error}") from error

@@ -1,0 +1,130 @@
+"""What a stream has done so far. Stored as `record.json`, which is also its checkpoint's manifest."""
+
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from trainers.errors import InputError
+from trainers.metrics import Scores, learning_curve_area, matrix_metrics, mean
+from trainers.spec import StreamSpec
+from trainers.storage import Store
+
+FORMAT = 1
+Scored = Literal["dev", "test"]
+
+
+class Stage(BaseModel):
+    """Learning one task, and the evaluation after it."""
+
+    task: str
+    dev: dict[str, Scores] = {}
+    """For each task seen so far: `score`, and `macro_f1` (intents) or `micro_f1` (slots)."""
+    test: dict[str, Scores] = {}
+    steps: int = 0
+    """Optimiser steps of the model itself, without those of a teacher."""
+    seconds: float = 0
+    """Spent learning."""
+    scoring_seconds: float = 0
+    curve: list[tuple[int, float]] = []
+    """(Step within this task, mean dev score on the tasks seen so far)."""
+    history: dict[str, list[tuple[int, float]]] = {}
+    """Losses and weights, as (step, mean since the point before)."""
+    notes: Scores = {}
+    """The method's own figures, such as Dist-n or the share of pseudo samples rejected."""
+    samples: list[dict[str, str]] = []
+    """Some pseudo samples: `task`, `text` and `label`."""
+    footprint: dict[str, int] = {}
+    """`trainable_parameters`, `stored_parameters` and `stored_examples`."""
+
+
+class Features(BaseModel):
+    """A sample of a task's features on their leading principal axes."""
+
+    labels: list[str]
+    points: list[list[float]]
+
+
+class Closing(BaseModel):
+    """What is measured on the final model only: on test if it is scored, else on dev."""
+
+    variants: dict[str, dict[str, Scores]] = {}
+    """Scores by task under other protocols: `task_free`, `constrained`."""
+    confusions: dict[str, list[tuple[str, str, int]]] = {}
+    """Each task's commonest (gold, predicted, count) mistakes."""
+    features: dict[str, Features] = {}
+    thresholds: dict[str, float] = {}
+    """The confidence below which an utterance is out of each task's scope. Always from dev."""
+
+
+class Record(BaseModel):
+    format: int = FORMAT
+    spec: StreamSpec
+    device: str = "cpu"
+    stages: list[Stage] = []
+    closing: Closing = Closing()
+
+    @classmethod
+    def read(cls, store: Store) -> "Record | None":
+        found = store.read_json("record.json")
+        if found is not None and found["format"] > FORMAT:
+            raise InputError(f"{store.root} was written by a later Everlearn: upgrade to open it.")
+        return None if found is None else cls.model_validate(found)
+
+    def write(self, store: Store) -> None:
+        store.write("record.json", self.model_dump_json().encode())
+
+    @property
+    def finished(self) -> bool:
+        return len(self.stages) == len(self.spec.order)
+
+    @property
+    def state_name(self) -> str:
+        """The name under which the method's state after the last stage is saved."""
+        return f"state-{len(self.stages)}"
+
+    @property
+    def curve(self) -> list[tuple[int, float]]:
+        """The learning curve of the whole stream, on dev."""
+        points, before = [], 0
+        for stage in self.stages:
+            points += [(before + step, score) for step, score in stage.curve]
+            before += stage.steps
+        return points
+
+    def matrix(self, split: Scored, score: str = "score") -> list[list[float | None]]:
+        """Row i is after task i; None where not evaluated."""
+        return [
+            [getattr(stage, split).get(task, {}).get(score) for task in self.spec.order]
+            for stage in self.stages
+        ]
+
+    def metrics(self, split: Scored) -> Scores:
+        """All figures after the last stage done."""
+        last = self.stages[-1]
+        found = matrix_metrics(np.array(self.matrix(split), dtype=float)[:, : len(self.stages)])
+        second = "macro_f1" if self.spec.target == "intent" else "micro_f1"
+        found[second] = mean(scores[second] for scores in getattr(last, split).values())
+        if self.spec.target == "slots":
+            found["macro_f1"] = found["score"]
+        found["lca"] = learning_curve_area(self.curve) if self.stages[0].curve else None
+        if (split == "test") == self.spec.test:
+            for name, tasks in self.closing.variants.items():
+                found[f"{name}_score"] = mean(scores["score"] for scores in tasks.values())
+        return {
+            **found,
+            **last.footprint,
+            "training_seconds": sum(stage.seconds for stage in self.stages),
+            "scoring_seconds": sum(stage.scoring_seconds for stage in self.stages),
+        }
+
+    def summary(self) -> dict[str, Any]:
+        """The stream's part of a command's JSON output."""
+        return {
+            "method": self.spec.method,
+            "seed": self.spec.seed,
+            "tasks": list(self.spec.order),
+            "dev": self.matrix("dev"),
+            "test": self.matrix("test"),
+            "metrics": self.metrics("test" if self.spec.test else "dev"),
+        }
