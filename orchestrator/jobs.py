@@ -1,0 +1,81 @@
+"""What a command was asked to do, and by which streams. With their records, all a report needs."""
+
+import time
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from trainers.errors import InputError
+from trainers.record import Record
+from trainers.storage import Store
+
+FORMAT = 1
+
+
+class Trial(BaseModel):
+    number: int
+    state: Literal["running", "complete", "pruned", "failed"]
+    params: dict[str, Any] = {}
+    values: list[float] = []
+    """One for each objective, on dev. Only a complete trial's values compete."""
+    progress: list[tuple[int, float]] = []
+    """(Tasks learned, the dev value that the pruner saw)."""
+    streams: list[str] = []
+    error: str | None = None
+
+
+class Sweep(BaseModel):
+    objectives: dict[str, Literal["maximize", "minimize"]] = {"score": "maximize"}
+    """In the order of each trial's `values`."""
+    trials: list[Trial] = []
+    best: int | None = None
+    pareto: list[int] = []
+    """With two objectives, the numbers of the trials that no other beats on both."""
+
+
+class Job(BaseModel):
+    """Stored as `jobs/<key>.json`. Writing the same key again replaces it."""
+
+    format: int = FORMAT
+    key: str
+    """The same for a command that is continued or extended. Safe as a file name."""
+    kind: Literal["run", "study", "sweep"]
+    name: str
+    benchmark: str = ""
+    run_id: str | None = None
+    """The MLflow run."""
+    updated: float = Field(default_factory=time.time)
+    arms: dict[str, list[str]] = {}
+    """The keys of all streams planned, finished or not, by label: a method's name, or for a sweep
+    `best` and `defaults`, which confirm its choice on test."""
+    sweep: Sweep | None = None
+    notes: list[str] = []
+
+    def write(self, store: Store) -> None:
+        self.updated = time.time()
+        (store / "jobs").write(f"{self.key}.json", self.model_dump_json().encode())
+
+    @classmethod
+    def read(cls, store: Store, key: str) -> "Job | None":
+        found = (store / "jobs").read_json(f"{key}.json")
+        if found is not None and found["format"] > FORMAT:
+            raise InputError(f"{store.root} was written by a later Everlearn: upgrade to open it.")
+        return None if found is None else cls.model_validate(found)
+
+    def records(self, store: Store) -> dict[str, list[Record]]:
+        """Each arm's finished streams."""
+        return {
+            label: [
+                record
+                for key in keys
+                if (record := Record.read(store / "streams" / key)) and record.finished
+            ]
+            for label, keys in self.arms.items()
+        }
+
+
+def read_jobs(store: Store) -> list[Job]:
+    """A workspace's jobs, the latest first."""
+    names = [name for name in (store / "jobs").names() if name.endswith(".json")]
+    jobs = [Job.read(store, name.removesuffix(".json")) for name in names]
+    return sorted(filter(None, jobs), key=lambda job: -job.updated)
