@@ -11,7 +11,7 @@ from trainers.data.readers import out_of_scope_texts
 from trainers.data.recipes import TOP_PARTS, source_of
 from trainers.data.sampling import draw_shots, sample
 from trainers.data.spec import Columns, Dataset, DataSpec
-from trainers.data.splits import by_text, complete_splits, cut_by_intent, text_key
+from trainers.data.splits import complete_splits, cut_by_intent, separate_splits
 from trainers.data.targets import choose_target
 from trainers.data.task import Task, by_intent
 from trainers.errors import InputError, unknown
@@ -22,7 +22,8 @@ __all__ = ["load_dataset", "out_of_scope_texts"]
 def load_dataset(spec: DataSpec, seed: int, *, strict: bool = True) -> Dataset:
     """The tasks that `spec` describes. The seed draws the shots and nothing else.
 
-    Unless `strict`, a task too small for dev and test splits is left as it is, with a note.
+    `strict=False` is for inspecting a user's data: leaks between its splits stay in, and a task
+    too small for dev and test splits is left as it is, with a note.
     """
     name = (spec.benchmark or "").lower()
     if name in PUBLIC:
@@ -82,7 +83,13 @@ def _chosen(names: Collection[str], spec: DataSpec) -> Order:
     return match_tasks(spec.tasks, names) if spec.tasks and not cut_whole else tuple(names)
 
 
-def _completed(task: Task, strict: bool, notes: list[str]) -> Task:
+def _completed(given: Task, strict: bool, notes: list[str]) -> Task:
+    separate = separate_splits(given)
+    if leaks := _size(given) - _size(separate):
+        notes.append(
+            f"{given.name}: experiments leave out {leaks} row(s) whose text is in another split."
+        )
+    task = separate if strict else given
     try:
         whole = complete_splits(task)
     except InputError as error:
@@ -93,13 +100,11 @@ def _completed(task: Task, strict: bool, notes: list[str]) -> Task:
     made = [f"{len(getattr(whole, s))} {s}" for s in ("dev", "test") if not getattr(task, s)]
     if made:
         notes.append(f"{task.name}: held out {' and '.join(made)} rows.")
-    trained = by_text(whole.train)
-    if leaks := sum(text_key(row.text) in trained for row in task.dev + task.test):
-        notes.append(
-            f"{task.name}: {leaks} of the dev and test rows given are also training rows, "
-            "which inflates scores. `everlearn data` shows them."
-        )
     return whole
+
+
+def _size(task: Task) -> int:
+    return len(task.train) + len(task.dev) + len(task.test)
 
 
 def _few_shot(task: Task, shots: int, seed: int, notes: list[str]) -> Task:

@@ -1,13 +1,13 @@
 """How each published set becomes a task of a benchmark. No seed enters here."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from trainers.data.benchmarks import Recipe
 from trainers.data.readers import read_source
 from trainers.data.sampling import keep_intents, keep_rows, sample, shuffled
-from trainers.data.splits import by_text, complete_splits, text_key
+from trainers.data.splits import by_text, complete_splits, text_key, without_texts
 from trainers.data.task import Example, Rows, Task, by_intent
 
 TOP_PARTS = ("TOP-S1", "TOP-S2", "TOP-S3")
@@ -24,10 +24,11 @@ def source_of(task: str) -> str:
 def prepare(name: str, recipe: Recipe) -> Task:
     task = replace(read_source(source_of(name)), name=name)
     if recipe.startswith("slots"):
-        task = _without(task, "intent")
+        task = _relabelled(task, lambda row: row._replace(intent=None))
     else:
+        task = _relabelled(task, lambda row: row._replace(slots=None))
         # ATIS joins the labels of an utterance that has several intents with "#".
-        task = keep_rows(_without(task, "slots"), lambda row: "#" not in (row.intent or ""))
+        task = keep_rows(task, lambda row: "#" not in (row.intent or ""))
     if recipe == "cfid":
         return cfid_task(task)
     if name in TOP_PARTS:
@@ -36,9 +37,10 @@ def prepare(name: str, recipe: Recipe) -> Task:
     return _mini(task) if recipe.endswith("mini") else task
 
 
-def _without(task: Task, label: str) -> Task:
-    splits = task.train, task.dev, task.test
-    return Task(task.name, *(tuple(r._replace(**{label: None}) for r in rows) for rows in splits))
+def _relabelled(task: Task, change: Callable[[Example], Example]) -> Task:
+    return Task(
+        task.name, *(tuple(map(change, rows)) for rows in (task.train, task.dev, task.test))
+    )
 
 
 def cfid_task(task: Task) -> Task:
@@ -87,6 +89,5 @@ def _mini(task: Task) -> Task:
         task = keep_intents(task, list(by_intent(task.train))[:MINI_CLINC_INTENTS])
     dev = sample(task.dev, MINI_DEV, "dev")
     test = sample(task.test, MINI_TEST, "test")
-    scored = by_text(dev + test)
-    unscored = tuple(row for row in task.train if text_key(row.text) not in scored)
+    unscored = without_texts(task.train, dev + test)
     return Task(task.name, sample(unscored, MINI_TRAIN, "train"), dev, test)

@@ -1,7 +1,8 @@
 """Making the dev and test splits that data lacks, and cutting a flat set into tasks."""
 
+import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from trainers.data.sampling import keep_intents, shuffled
@@ -15,7 +16,7 @@ DEV_SHARE = 0.1
 
 def text_key(text: str) -> str:
     """Equal for texts that differ only in letter case and spacing."""
-    return "".join(text.casefold().split())
+    return "".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def by_text(rows: Iterable[Example]) -> dict[str, list[Example]]:
@@ -55,19 +56,40 @@ def hold_out(
     return tuple(kept), tuple(held)
 
 
-def _labels(rows: list[Example]) -> set[tuple[str, str | None]]:
+def _labels(rows: Sequence[Example]) -> set[tuple[str, str | None]]:
     slots = {("slot", slot.name) for row in rows for slot in row.slots or ()}
     return {("intent", row.intent) for row in rows} | slots
 
 
+def without_texts(rows: Iterable[Example], others: Iterable[Example]) -> Rows:
+    barred = by_text(others)
+    return tuple(row for row in rows if text_key(row.text) not in barred)
+
+
+def separate_splits(task: Task) -> Task:
+    """The task with each text in one split: test if it is there, else dev, else train.
+
+    A text stays in train instead where an intent or slot type has no other to learn from.
+    """
+    unscored = without_texts(task.train, task.dev + task.test)
+    lost = _labels(task.train) - _labels(unscored)
+    needed = [row for row in task.train if _labels([row]) & lost]
+    test = without_texts(task.test, needed)
+    dev = without_texts(task.dev, [*needed, *test])
+    return Task(task.name, without_texts(task.train, dev + test), dev, test)
+
+
 def complete_splits(task: Task) -> Task:
-    """The task with any missing dev or test split taken from its training rows."""
+    """The task with any missing dev or test split taken from its training rows.
+
+    The task's name plays no part, so that renaming a file moves no row.
+    """
     train, dev, test = task.train, task.dev, task.test
     if not test:
-        train, test = hold_out(train, TEST_SHARE, f"{task.name} test", avoid=dev)
+        train, test = hold_out(train, TEST_SHARE, "test", avoid=dev)
     if not dev:
         share = DEV_SHARE if task.test else DEV_SHARE / (1 - TEST_SHARE)
-        train, dev = hold_out(train, share, f"{task.name} dev", avoid=test)
+        train, dev = hold_out(train, share, "dev", avoid=test)
     if not (dev and test):
         raise InputError(
             f"Task {task.name!r} is too small for an experiment: it has no row to spare for a "
