@@ -30,7 +30,13 @@ def _parquet_rows(path: Path, wanted: Wanted) -> Iterator[Row]:
             limits.check(path, file.metadata.num_rows, limits.ROWS, "rows")
         schema = file.schema_arrow
         notes = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-        batches = file.iter_batches(_BATCH_ROWS, columns=_needed(path, schema.names, wanted))
+        needed = _needed(path, schema.names, wanted)
+        for group in map(file.metadata.row_group, range(file.num_row_groups)):
+            for chunk in map(group.column, range(group.num_columns)):
+                if chunk.path_in_schema.partition(".")[0] in needed:
+                    size = chunk.total_uncompressed_size
+                    limits.check(path, size, limits.FILE_BYTES, "bytes in a row group's column")
+        batches = file.iter_batches(_BATCH_ROWS, columns=needed)
         yield from _rows(str(path), batches, notes.get("info", {}).get("features", {}))
 
 
@@ -67,7 +73,7 @@ def _tables(source: str, splits: Mapping[Any, Any], wanted: Wanted) -> Iterator[
             limits.check(where, len(data), limits.ROWS, "rows")
         needed = data.select_columns(_needed(where, data.column_names, wanted))
         batches = needed.with_format("arrow").iter(_BATCH_ROWS)
-        yield Table(where, _rows(where, batches, data.features.to_dict()), split)
+        yield Table(where, _rows(where, batches, data.features.to_dict()), split_in(split))
 
 
 def _needed(where: object, names: list[str], wanted: Wanted) -> list[str]:

@@ -14,6 +14,7 @@ from trainers.data.files.text import read_lines
 from trainers.errors import InputError
 
 _INTENT = re.compile(r"#\s*(?:intent|label)\s*[=:](.*)", re.IGNORECASE)
+_HEADING = re.compile(r"-DOCSTART-|(token|word)s?\s+(\w+\s+)*\w*(tag|label)s?$", re.IGNORECASE)
 LINE_FILES = {"seq.in": "tokens", "seq.out": "slots", "label": "intent"}
 
 
@@ -21,12 +22,15 @@ def _fields(line: str) -> list[str]:
     """The columns of a token's line; none for a comment. `#` can be a token too."""
     fields = re.split(" *\t\\s*" if "\t" in line.strip() else " +", line.strip(" \t\n"))
     comment = line.startswith("#") and (_INTENT.match(line) or not is_tag(fields[-1]))
-    return [] if comment or fields[0] == "-DOCSTART-" else fields
+    return [] if comment or _HEADING.match(line) else fields
 
 
-def looks_like_conll(path: Path) -> bool:
+def looks_like_conll(path: Path, wanted: Wanted) -> bool:
+    """Most lines hold a tag, and no header says that it is a table's label, such as `e-mail`."""
     top = islice(read_lines(path), limits.HEADER_LINES)
     lines = [fields for line in top if line.strip() and (fields := _fields(line))]
+    if any("text" in found and len(found) > 1 for found in map(wanted.candidates, lines)):
+        return False
     tagged = sum(len(line) > 1 and (is_tag(line[0]) or is_tag(line[-1])) for line in lines)
     return tagged > len(lines) / 2
 
@@ -58,7 +62,8 @@ def _sentences(path: Path, wanted: Wanted) -> Iterator[Row]:
             "tokens": [row[1 if numbered else 0] for row in rows],
             "slots": [row[-1] for row in rows],
         }
-        cells |= {"intent": found[1] for _, line in lines if (found := _INTENT.match(line))}
+        if intents := [found[1] for _, line in lines if (found := _INTENT.match(line))]:
+            cells["intent"] = intents
         yield Row(where, cells)
 
 

@@ -12,6 +12,8 @@ from trainers.data.spec import Columns
 from trainers.errors import InputError, unknown
 
 Role = Literal["text", "intent", "task", "split", "tokens", "slots"]
+TEXTS: tuple[Role, ...] = ("text", "tokens")
+LABELS: tuple[Role, ...] = ("intent", "slots")
 
 _TEXT = "(text|utterance|sentence|query|querie)s?"
 _OTHER_TEXT = "(utt|question|message|phrase|example|input|prompt|instruction)s?"
@@ -94,9 +96,6 @@ class Wanted:
                 found[role][1].append(name)
         return found
 
-    def has_text(self, names: Collection[str]) -> bool:
-        return not self.candidates(names).keys().isdisjoint(("text", "tokens"))
-
     def layout(self, names: Collection[str]) -> dict[Role, str]:
         """The column of each role, or an error if one is missing or could be either of two."""
         found = self.candidates(names)
@@ -104,11 +103,13 @@ class Wanted:
             if role not in found:
                 error = unknown("column", option, filter(None, names))
                 raise NoDataError(str(error)) if role == "text" else error
-        if not self.has_text(names):
-            raise NoDataError(missing("text", names))
+        if found.keys().isdisjoint(TEXTS):
+            raise NoDataError(_missing("text", names))
+        if self.labels and found.keys().isdisjoint(LABELS):
+            raise InputError(_missing("intent", names))
         layout = {}
         for role, (_, alike) in found.items():
-            if not self.labels and role not in ("text", "tokens"):
+            if not self.labels and role not in TEXTS:
                 continue
             if len(alike) > 1:
                 fix = "Rename one"
@@ -119,7 +120,7 @@ class Wanted:
         return layout
 
 
-def missing(role: Literal["text", "intent"], names: Collection[str]) -> str:
+def _missing(role: Literal["text", "intent"], names: Collection[str]) -> str:
     usual = {"text": "text, utterance, sentence or query", "intent": "intent, label or category"}
     return (
         f"no {role} column among {_listed(names)}. "

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from trainers.data.files import limits
-from trainers.data.files.columns import Role, Wanted, missing
-from trainers.data.files.slots import from_span, is_span, is_tag, items
-from trainers.data.files.splits import parse_name, split_in
+from trainers.data.files.columns import LABELS, TEXTS, Role, Wanted
+from trainers.data.files.slots import are_slots, from_span, is_span, items
+from trainers.data.files.splits import parse_name
 from trainers.data.files.table import Row, Table, is_blank, located
 from trainers.data.files.text import NOT_TEXT
 from trainers.data.spec import Columns
@@ -35,14 +35,14 @@ def entries(table: Table, wanted: Wanted) -> Iterator[Entry]:
     names = dict.fromkeys(name for row in rows for name in row.cells)
     with located(table.where):
         layout = _settled(wanted_of(table, wanted).layout(names), rows)
-        if layout.keys().isdisjoint(("intent", "slots")):
-            raise InputError(missing("intent", names))
-    table_split = split_in(table.part)
+    content = [name for role, name in layout.items() if role in TEXTS + LABELS]
     for row in rows:
+        if all(name in row.cells and is_blank(row.cells[name]) for name in content):
+            continue  # Nothing but a row number or a note.
         with located(row.where):
             for cells in picked(row, layout):
                 task = _label(cells["task"], "task") if "task" in cells else None
-                split = _split(cells["split"]) if "split" in cells else table_split
+                split = _split(cells["split"]) if "split" in cells else table.split
                 yield Entry(_example(cells), task, split)
 
 
@@ -62,11 +62,7 @@ def _settled(layout: dict[Role, str], rows: list[Row]) -> dict[Role, str]:
     """Let the cells decide what names cannot: `labels` may be tags, and `tags` mere keywords."""
 
     def holds_slots(column: str) -> bool:
-        for row in rows:
-            found = items(row.cells.get(column))
-            if any(map(is_span, found)) or (len(found) > 1 and all(map(is_tag, found))):
-                return True
-        return False
+        return any(are_slots(row.cells.get(column)) for row in rows)
 
     def unused(role: Role) -> bool:
         return role in layout and all(is_blank(row.cells.get(layout[role])) for row in rows)
@@ -74,11 +70,11 @@ def _settled(layout: dict[Role, str], rows: list[Row]) -> dict[Role, str]:
     for role in ("task", "split"):
         if unused(role):
             del layout[role]
-    if "slots" not in layout:
-        if "intent" in layout and holds_slots(layout["intent"]):
-            layout["slots"] = layout.pop("intent")
-    elif "text" in layout and not holds_slots(layout["slots"]):
-        if not all(row.cells.get(layout["slots"]) in ([], ()) for row in rows):
+    if "intent" in layout and "slots" not in layout and holds_slots(layout["intent"]):
+        layout["slots"] = layout.pop("intent")
+    if layout.keys() >= {"text", "intent", "slots"}:
+        all_empty = all(row.cells.get(layout["slots"]) in ([], ()) for row in rows)
+        if not all_empty and not holds_slots(layout["slots"]):
             del layout["slots"]
     return layout
 

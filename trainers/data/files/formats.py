@@ -1,15 +1,15 @@
 """Which reader a source needs."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
 
-from trainers.data.files import arrow, bio, limits
+from trainers.data.files import arrow, bio, limits, rasa
 from trainers.data.files.columns import Wanted
 from trainers.data.files.delimited import read_delimited
 from trainers.data.files.jsonfile import read_json, read_json_lines
-from trainers.data.files.rasa import read_rasa
 from trainers.data.files.table import Table
 from trainers.data.files.workbook import read_workbook
 from trainers.errors import InputError
@@ -18,7 +18,8 @@ Reader = Callable[[Path, Wanted], Iterator[Table]]
 
 
 def _read_table_or_conll(path: Path, wanted: Wanted) -> Iterator[Table]:
-    return (bio.read_conll if bio.looks_like_conll(path) else read_delimited)(path, wanted)
+    reader = bio.read_conll if bio.looks_like_conll(path, wanted) else read_delimited
+    return reader(path, wanted)
 
 
 READERS: dict[str, Reader] = {
@@ -28,7 +29,7 @@ READERS: dict[str, Reader] = {
     ".json": read_json,
     **dict.fromkeys((".jsonl", ".ndjson"), read_json_lines),
     ".parquet": arrow.read_parquet,
-    **dict.fromkeys((".yml", ".yaml"), read_rasa),
+    **dict.fromkeys(rasa.SUFFIXES, rasa.read_rasa),
     **dict.fromkeys((".conll", ".bio", ".bioes", ".iob", ".iob2"), bio.read_conll),
 }
 
@@ -38,35 +39,39 @@ def is_one_source(path: Path) -> bool:
     return not path.is_dir() or bio.is_line_folder(path) or arrow.is_saved_dataset(path)
 
 
-def is_dataset_name(path: Path) -> bool:
+def _is_dataset_name(source: str) -> bool:
     """`owner/name`, unless it looks like a mistyped path, which must not be sent to the Hub."""
+    path = Path(source)
     return (
-        bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?", path.as_posix(), re.ASCII))
+        bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?", source, re.ASCII))
         and path.suffix.lower() not in READERS
         and not path.parent.exists()
     )
 
 
-def require(path: Path) -> None:
-    if path.exists() or is_dataset_name(path):
-        return
+def locate(source: str) -> Path:
+    """The path that a user typed, which exists unless it names a Hugging Face data set."""
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for `~$book.xlsx`)
+    if source and (path.exists() or _is_dataset_name(source)):
+        return path
     beside = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
     hint = ""
     if nearest := get_close_matches(path.name, beside, n=1, cutoff=0.8):
         hint = f" Did you mean {path.with_name(nearest[0])}?"
     elif len(path.parts) == 1 and not path.suffix:
         hint = " A Hugging Face data set is named as owner/name."
-    raise InputError(f"{path}: no such file or folder.{hint}")
+    raise InputError(f"{source}: no such file or folder.{hint}")
 
 
 def read_tables(path: Path, wanted: Wanted) -> Iterator[Table]:
     if not path.exists():
-        require(path)
         return arrow.read_named_dataset(path.as_posix(), wanted)
     if path.is_dir():
         reader = bio.read_line_folder if bio.is_line_folder(path) else arrow.read_saved_dataset
         return reader(path, wanted)
-    suffix = path.suffix.lower()
+    suffix = path.suffix.lower() or ".txt"
+    if not path.is_file():
+        raise InputError(f"{path}: not a regular file. Save the data to a file first.")
     if suffix not in READERS:
         raise InputError(f"{path}: unknown format. Expected one of {', '.join(READERS)}.")
     if wanted.labels and suffix != ".parquet":

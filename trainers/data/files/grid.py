@@ -5,7 +5,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from trainers.data.files import limits
-from trainers.data.files.columns import COMPOUND, Wanted
+from trainers.data.files.columns import COMPOUND, LABELS, TEXTS, Wanted
 from trainers.data.files.table import Row, located
 from trainers.errors import InputError
 
@@ -22,10 +22,15 @@ class Header(NamedTuple):
 
 
 def find_header(rows: Iterable[Sequence[str]], wanted: Wanted) -> Header:
-    """The row that names the most roles, or else the first. Blank rows must be left out."""
+    """The row that best names a text and a label, or else the first. Leave blank rows out."""
     claims = [Header(0, 0, 0, 0)]
     for index, cells in enumerate(rows):
-        ranks = [rank for rank, _ in wanted.candidates(cells).values()]
+        found = wanted.candidates(cells)
+        ranks = [
+            min(found[role][0] for role in roles if role in found)
+            for roles in (TEXTS, LABELS)
+            if not found.keys().isdisjoint(roles)
+        ]
         if index and len(ranks) == 1 and ranks[0] >= COMPOUND:
             continue  # More likely an utterance, such as "send a text", than a header.
         if ranks or not index:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from trainers.data.files.columns import Wanted
+from trainers.data.files.columns import LABELS, Wanted
 from trainers.data.files.grid import find_header
 from trainers.data.files.splits import split_in
 from trainers.data.files.table import NoDataError, Row, Table, located
@@ -51,6 +51,10 @@ def _values(text: str, path: Path, line: int = 1) -> Iterator[tuple[str, Any]]:
 
 
 def read_json_lines(path: Path, wanted: Wanted) -> Iterator[Table]:
+    first = next((line for line in read_lines(path) if line.strip()), "")
+    if re.match(r"\s*(\[\s*\{|[\[{]\s*$)", first):  # One document, or objects spread over lines.
+        yield from read_json(path, wanted)
+        return
     rows = (
         _row(where, value, wanted)
         for number, line in enumerate(read_lines(path), 1)
@@ -79,7 +83,7 @@ def _row(where: str, value: Any, wanted: Wanted) -> Row:
     raise InputError(f"{where}: expected an object with a text and an intent.")
 
 
-def _tables(where: str, value: Any, wanted: Wanted, part: str = "") -> Iterator[Table]:
+def _tables(where: str, value: Any, wanted: Wanted, keys: tuple[str, ...] = ()) -> Iterator[Table]:
     records: list[Any]
     match value:
         case {"rasa_nlu_data": {"common_examples": list(records)}}:
@@ -92,9 +96,9 @@ def _tables(where: str, value: Any, wanted: Wanted, part: str = "") -> Iterator[
             records = value
         case dict() if _is_record_or_columns(value, wanted):
             records = _transposed(where, value)
-        case dict() if parts := _parts(value, nested=bool(part)):
+        case dict() if parts := _parts(value, nested=bool(keys)):
             for key in parts:
-                yield from _tables(f"{where}, {key!r}", value[key], wanted, f"{part} {key}")
+                yield from _tables(f"{where}, {key!r}", value[key], wanted, (*keys, key))
             return
         case dict() if value and all(isinstance(texts, list) for texts in value.values()):
             records = [[text, intent] for intent, texts in value.items() for text in texts]
@@ -103,7 +107,7 @@ def _tables(where: str, value: Any, wanted: Wanted, part: str = "") -> Iterator[
         case _:
             raise NoDataError(f"{where}: expected a list of objects with a text and an intent.")
     rows = (_row(f"{where}, row {n}", record, wanted) for n, record in enumerate(records, 1))
-    yield Table(where, rows, part)
+    yield Table(where, rows, next(filter(None, map(split_in, keys)), None))
 
 
 def _is_header(names: list[Any], wanted: Wanted) -> bool:
@@ -125,7 +129,7 @@ def _holds_records(value: Any) -> bool:
 def _is_record_or_columns(value: dict[str, Any], wanted: Wanted) -> bool:
     """Not so `{"examples": [{...}]}`, nor intents that list their texts, one being `question`."""
     found = wanted.candidates(value)
-    if wanted.labels and found.keys().isdisjoint(("intent", "slots")):
+    if wanted.labels and found.keys().isdisjoint(LABELS):
         return False
     if "text" not in found:
         return "tokens" in found

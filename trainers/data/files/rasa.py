@@ -15,6 +15,8 @@ from trainers.data.files.text import read_text
 from trainers.data.task import Slot
 from trainers.errors import InputError
 
+SUFFIXES = (".yml", ".yaml")
+_SECTIONS = ("stories", "rules", "responses", "pipeline", "synonym", "regex", "lookup")
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _ENTITY = re.compile(
     r"""\[(?P<value>[^\[\]]+)\]
@@ -25,10 +27,22 @@ _ENTITY = re.compile(
 )
 
 
+def is_other_rasa_file(path: Path) -> bool:
+    """A project keeps its stories, rules and lookups in YAML too, beside the NLU data."""
+    if path.suffix.lower() not in SUFFIXES or not path.is_file():
+        return False
+    keys = set(re.findall(r"^[- ]*(\w+):", _read(path), re.MULTILINE))
+    return not keys.isdisjoint(_SECTIONS) and not keys >= {"intent", "examples"}
+
+
+def _read(path: Path) -> str:
+    limits.check(path, path.stat().st_size, limits.YAML_BYTES, "bytes in a YAML file")
+    return read_text(path)
+
+
 def read_rasa(path: Path, wanted: Wanted) -> Iterator[Table]:
     """Works on YAML's nodes, which know their lines and keep `yes` and `007` as written."""
-    limits.check(path, path.stat().st_size, limits.YAML_BYTES, "bytes in a YAML file")
-    text = read_text(path)
+    text = _read(path)
     try:
         _check_structure(text, path)
         documents = list(yaml.compose_all(text, _LOADER))

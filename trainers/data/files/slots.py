@@ -8,7 +8,7 @@ from trainers.data.files.table import is_blank
 from trainers.data.task import Slot
 from trainers.errors import InputError
 
-_TAG = re.compile(r"O|[BIESLU][-_].+", re.IGNORECASE)
+_TAG = re.compile(r"O|[BIESLU]-\S+", re.IGNORECASE)
 _NAME_KEYS = ("entity", "slot", "name", "label", "type")
 
 
@@ -34,6 +34,12 @@ def is_span(item: Any) -> bool:
     if isinstance(item, dict):
         return "start" in item
     return isinstance(item, list | tuple) and len(item) > 2
+
+
+def are_slots(cell: Any) -> bool:
+    """Whether a cell can be nothing else. One tag alone could be a label, such as `e-mail`."""
+    found = items(cell)
+    return any(map(is_span, found)) or (len(found) > 1 and all(map(is_tag, found)))
 
 
 def from_span(span: Any, text: str) -> Slot:

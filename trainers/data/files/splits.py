@@ -1,6 +1,8 @@
 """The names that splits go by, in columns, sheets and file names."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 
 from trainers.data.task import Split
 
@@ -34,6 +36,21 @@ def parse_name(name: str) -> tuple[str, Split | None]:
         if match := re.fullmatch(pattern, name, re.IGNORECASE | re.ASCII):
             return match["rest"].strip("-_. "), SPLITS[match["split"].lower()]
     return name, None
+
+
+def splits_among(names: Iterable[str]) -> dict[str, Split]:
+    """`bank_train` is a split only beside another such as `bank_test`: `speed_test` is none."""
+    families: dict[str, dict[str, Split]] = defaultdict(dict)
+    for name in names:
+        rest, split = parse_name(name)
+        if split:
+            families[rest][name] = split
+    return {
+        name: split
+        for rest, family in families.items()
+        if not rest or len(set(family.values())) > 1
+        for name, split in family.items()
+    }
 
 
 def split_in(name: str) -> Split | None:

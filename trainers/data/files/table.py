@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from trainers.data.task import Split
 from trainers.errors import InputError
 
 
@@ -18,8 +19,8 @@ class Table(NamedTuple):
 
     where: str
     rows: Iterable[Row]
-    part: str = ""
-    """The sheet, key or split that holds the rows, in a source that has several."""
+    split: Split | None = None
+    """What the name of the sheet or key that holds the rows says they are."""
     named_by_user: bool = True
     """False if the reader named the columns, so that the column options do not apply."""
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from trainers.data.files.columns import Wanted
 from trainers.data.files.examples import Entry, entries
-from trainers.data.files.formats import is_one_source, read_tables
+from trainers.data.files.formats import locate, read_tables
 from trainers.data.files.sources import Source, find_sources
-from trainers.data.files.table import NoDataError, unreadable
+from trainers.data.files.table import unreadable
 from trainers.data.spec import Columns
 from trainers.data.task import Example, Split, Task
 from trainers.errors import InputError
@@ -24,7 +24,7 @@ def read_tasks(paths: Sequence[str], columns: Columns = Columns()) -> list[Task]
     """
     wanted = Wanted(columns, labels=True)
     with unreadable(", ".join(map(str, paths)), "data", OSError):
-        sources = find_sources([Path(path).expanduser() for path in paths])
+        sources = find_sources([locate(path) for path in paths])
     tasks = []
     origins: dict[str, Path] = {}
     for source in sources:
@@ -47,14 +47,7 @@ def _tasks(source: Source, wanted: Wanted) -> Iterator[Task]:
         _check_not_data(path, wanted)
     tasks: dict[str | None, dict[Split, list[Example]]] = defaultdict(lambda: defaultdict(list))
     for path, split in source.parts:
-        try:
-            found = _entries(path, wanted)
-        except NoDataError as error:
-            if not source.found or path.suffix.lower() not in (".yml", ".yaml"):
-                raise
-            log.warning("Left out %s", error)  # Rasa keeps stories and rules beside its NLU data.
-            return
-        for entry in found:
+        for entry in _entries(path, wanted):
             tasks[entry.task][entry.split or split or "train"].append(entry.example)
         if None in tasks and len(tasks) > 1:
             raise InputError(f"{path}: some splits or sheets have a task column and some do not.")
@@ -66,15 +59,13 @@ def _entries(path: Path, wanted: Wanted) -> list[Entry]:
     with unreadable(path, "data", OSError):
         found = [entry for table in read_tables(path, wanted) for entry in entries(table, wanted)]
     if not found:
-        raise NoDataError(f"{path}: no rows of data.")
+        raise InputError(f"{path}: no rows of data.")
     return found
 
 
 def _check_not_data(path: Path, wanted: Wanted) -> None:
     """Lists of labels often lie beside the splits. Labelled rows there must not go unnoticed."""
     try:
-        if not is_one_source(path):
-            raise NoDataError(f"{path}: a folder that is not a split.")
         _entries(path, wanted)
     except InputError as error:
         log.warning("Left out %s", error)

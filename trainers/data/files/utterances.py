@@ -8,7 +8,7 @@ from pathlib import Path
 from trainers.data.files import limits
 from trainers.data.files.columns import Role, Wanted
 from trainers.data.files.examples import picked, utterance, wanted_of
-from trainers.data.files.formats import READERS, read_tables
+from trainers.data.files.formats import READERS, locate, read_tables
 from trainers.data.files.sources import find_sources
 from trainers.data.files.table import Table, located, unreadable
 from trainers.data.files.text import ENCODING, ERRORS, read_lines, stream_lines
@@ -18,11 +18,10 @@ from trainers.errors import InputError
 
 def read_utterances(source: str, columns: Columns = Columns()) -> Iterator[str]:  # noqa: B008
     """One text for each line of standard input (`-`) or of a plain file, or each row of data."""
-    path = Path(source).expanduser()
     with unreadable(source, "utterances", OSError):
         if source == "-":
             yield from _standard_input()
-        elif _is_plain(path, columns):
+        elif _is_plain(path := locate(source), columns):
             yield from _plain(read_lines(path, newline="\n"), source)
         else:
             wanted = Wanted(columns, labels=False)
@@ -51,11 +50,17 @@ def _standard_input() -> Iterator[str]:
 
 
 def _plain(lines: Iterable[str], name: str) -> Iterator[str]:
-    """Only a line feed ends a line, so that output lines up with what `wc -l` and `paste` see."""
+    """A line feed ends a line, so that output lines up with what `wc -l` and `paste` see.
+
+    A carriage return does so only in input that has no line feed at all.
+    """
     for number, line in enumerate(lines, 1):
-        text = line.rstrip("\r\n")
-        limits.check(f"{name}, line {number}", len(text), limits.UTTERANCE_CHARACTERS, "characters")
-        yield text
+        texts = [line.rstrip("\r\n")]
+        if number == 1 and not line.endswith("\n"):
+            texts = line.removesuffix("\r").split("\r")
+        longest = max(map(len, texts))
+        limits.check(f"{name}, line {number}", longest, limits.UTTERANCE_CHARACTERS, "characters")
+        yield from texts
 
 
 def _texts(table: Table, wanted: Wanted) -> Iterator[str]:

@@ -14,6 +14,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from trainers.data.files import limits
 from trainers.data.files.columns import Wanted
 from trainers.data.files.grid import named_rows
+from trainers.data.files.splits import splits_among
 from trainers.data.files.table import NoDataError, Table, unreadable
 
 log = logging.getLogger(__name__)
@@ -24,21 +25,22 @@ _SHARED = re.compile(rb"""\bt=["']s["']""")
 
 
 def read_workbook(path: Path, wanted: Wanted) -> Iterator[Table]:
-    tables, passed_over = [], []
+    tables, passed_over = {}, []
     for name, cells in _sheets(path):
         where = f"{path}, sheet {name!r}"
         rows = named_rows(where, enumerate(cells, 1), wanted)
         try:
-            tables += [Table(where, chain([first], rows), name) for first in [next(rows)]]
-        except StopIteration:
-            continue
+            if first := next(rows, None):
+                tables[name] = where, chain([first], rows)
         except NoDataError as error:
             passed_over.append(error)
     if passed_over and not tables:
         raise passed_over[0]
     for reason in passed_over:
         log.warning("Left out %s", reason)
-    yield from tables
+    splits = splits_among(tables) if len(tables) > 1 else {}
+    for name, table in tables.items():
+        yield Table(*table, splits.get(name))
 
 
 def _sheets(path: Path) -> Iterator[tuple[str, list[list[str]]]]:
