@@ -1,7 +1,7 @@
 """Scoring a method on a task's rows."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ import torch
 from trainers.data.task import Rows, Target, Task
 from trainers.hashing import derive_rng
 from trainers.methods.base import Method, Prediction
-from trainers.metrics import Scores, intent_scores, slot_scores
+from trainers.metrics import Scores, distinct, intent_scores, slot_scores
 from trainers.record import Closing, Features, Scored
 from trainers.training import sample
 
@@ -49,6 +49,20 @@ def examine(method: Method, task: Task, split: Scored, closing: Closing) -> Scor
     served = method.serve([row.text for row in held], task.name)
     closing.thresholds[task.name] = threshold([p.confidence or 0.0 for p in served])
     return score(rows, predictions, target)
+
+
+def diversity(pseudo: Mapping[str, list[str]], tasks: Sequence[Task]) -> Scores:
+    """Dist-1 to Dist-4 of pseudo utterances, and of as many real ones of the same tasks.
+
+    The numbers must be equal, because Dist-n falls as a sample grows.
+    """
+    texts: dict[str, list[str]] = {"pseudo": [], "real": []}
+    for task in tasks:
+        made = pseudo.get(task.name, [])[: len(task.train)]
+        texts["pseudo"] += made
+        real = sample(task.train, len(made), derive_rng(0, task.name, "diversity"))
+        texts["real"] += [row.text for row in real]
+    return {f"{kind}_dist_{n}": distinct(texts[kind], n) for kind in texts for n in range(1, 5)}
 
 
 def threshold(confidences: Sequence[float]) -> float:

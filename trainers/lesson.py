@@ -30,6 +30,9 @@ class Lesson:
     notes: Scores = field(default_factory=dict)
     """Figures that the method wants logged."""
     samples: list[dict[str, str]] = field(default_factory=list)
+    """Some pseudo samples to show: `task`, `text` and `label`."""
+    pseudo_texts: dict[str, list[str]] = field(default_factory=dict)
+    """All that were replayed, by task. The stream, which has the real ones, compares the two."""
     _logged: dict[str, list[Tensor]] = field(default_factory=lambda: defaultdict(list))
 
     def log(self, **values: Tensor) -> None:

@@ -1,4 +1,4 @@
-"""What a stream has done so far. Stored as `record.json`, which is also its checkpoint's manifest."""
+"""What a stream has done so far. As `record.json`, it is also its checkpoint's manifest."""
 
 from typing import Any, Literal
 

@@ -54,7 +54,7 @@ def make_spec(
 ) -> StreamSpec:
     """The spec for learning `tasks` in the order given. Raises `InputError` if it cannot run."""
     from trainers.methods.presets import resolve_settings  # these import torch
-    from trainers.methods.registry import find_method, plugin_source
+    from trainers.methods.registry import find_method
     from trainers.models.backbone import Backbone
 
     kind = find_method(method)
@@ -70,9 +70,16 @@ def make_spec(
         seed=seed,
         test=test,
         revision=backbone.revision,
-        code=digest(source_digest(), plugin_source(kind)),
+        code=code_digest(kind),
         salt=salt,
     )
+
+
+def code_digest(method: type) -> str:
+    """Changes with the code that a method runs on: `trainers`, and its own if it is a user's."""
+    from trainers.methods.registry import plugin_source
+
+    return digest(source_digest(), plugin_source(method))
 
 
 @cache

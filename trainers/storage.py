@@ -1,4 +1,4 @@
-"""A folder on a local or shared disk, or in an object store, whose files appear whole or not at all."""
+"""A folder on a disk or in an object store, whose files appear whole or not at all."""
 
 import json
 import os

@@ -10,7 +10,7 @@ import torch
 from trainers.cache import Cache
 from trainers.data.task import Task
 from trainers.errors import InputError
-from trainers.evaluation import evaluate, examine
+from trainers.evaluation import diversity, evaluate, examine
 from trainers.hashing import digest
 from trainers.lesson import MAIN_PHASE, Lesson
 from trainers.methods.base import Context, Method
@@ -122,6 +122,8 @@ class _Step:
         with seeded(spec.seed, task.name, "learning"):
             self.method.learn(lesson)
         stage.history, stage.notes, stage.samples = lesson.history(), lesson.notes, lesson.samples
+        if lesson.pseudo_texts:
+            stage.notes |= diversity(lesson.pseudo_texts, self.seen)
         stage.seconds = time.perf_counter() - started - stage.scoring_seconds
         stage.footprint = self.method.footprint()._asdict()
         if self.final or not self.method.learns_at_end:

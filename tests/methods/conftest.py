@@ -16,7 +16,7 @@ QUICK = {
     "adapter_rank": 8,
     "latent_dim": 8,
     "curve_points": 1,
-    "max_answer_tokens": 40,
+    "random_features": 64,
 }
 
 

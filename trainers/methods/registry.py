@@ -17,6 +17,8 @@ from trainers.methods.base import Method
 
 M = TypeVar("M", bound=type[Method])
 _registered: dict[str, dict[str, type[Method]]] = {}  # by module, then by name
+relocated: dict[str, str] = {}
+"""Where this machine keeps its copy of a user's file, by the file's path on the user's machine."""
 
 
 def register(method: M) -> M:
@@ -61,6 +63,7 @@ def plugin_source(method: type[Method]) -> list[str]:
 
 def _import(place: str) -> str:
     """Import a file or a module, and return the module's name."""
+    place = relocated.get(place, place)
     try:
         if not place.endswith(".py"):
             return importlib.import_module(place).__name__

@@ -79,7 +79,7 @@ class Attention:
             self.masks.append(additive(pad(seen, (prefix_length, 0), value=True), dtype))
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, prefix: Tensor | None) -> Tensor:
-        """[tokens, heads, width] each, and a prefix of [2, length, heads, width], to [tokens, d]."""
+        """[tokens, heads, width] each and a prefix of [2, length, heads, width] to [tokens, d]."""
         outputs = []
         keys, values = key.split(self.blocks), value.split(self.blocks)
         front = [] if prefix is None else [tuple(prefix.to(value.dtype))]

@@ -1,0 +1,88 @@
+"""Labels as the text that a language model writes, and back."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from trainers.data.task import Example, Slot, Target
+
+NO_SLOT = "No slot in this sentence."
+_PAIR = re.compile(r"((?:\\.|[^\\:;])*):((?:\\.|[^\\;])*)(?:;|$)|(?:\\.|[^\\;])*;?", re.DOTALL)
+
+
+@dataclass
+class Answers:
+    """One task's intents or slot names, and the words for each."""
+
+    target: Target
+    words: dict[str, str] = field(default_factory=dict)
+
+    def add(self, rows: Iterable[Example]) -> None:
+        """`_` and `-` become spaces. A number tells apart labels that would then read alike."""
+        labels = {label for row in rows for label in self._labels(row)}
+        for label in sorted(labels - set(self.words)):
+            words = plain = " ".join(re.sub("[_-]", " ", label).split()) or label
+            taken, number = set(self.words.values()), 1
+            while words in taken:
+                number += 1
+                words = f"{plain} {number}"
+            self.words[label] = words
+
+    def write(self, row: Example) -> str:
+        if self.target == "intent":
+            return self.words[str(row.intent)]
+        pairs = [
+            f"{_escape(self.words[slot.name], ':;')}: {_escape(slot.value, ';')}"
+            for slot in row.slots or ()
+        ]
+        return "; ".join(pairs) or NO_SLOT
+
+    def read(self, answer: str, text: str) -> Example:
+        """The example that an answer describes. Words that are no label come back as they are."""
+        labels = {words: label for label, words in self.words.items()}
+        if self.target == "intent":
+            return Example(text, intent=labels.get(answer.strip(), answer.strip()))
+        pairs = [(_unescape(name), _unescape(value)) for name, value in _PAIR.findall(answer)]
+        named = [(labels.get(name, name), value) for name, value in pairs if name and value]
+        return Example(text, slots=_locate(named, text))
+
+    def known(self, row: Example) -> Example | None:
+        """The row without its slots that are unknown or not in its text; None if its intent is."""
+        if self.target == "intent":
+            return row if row.intent in self.words else None
+        slots = [s for s in row.slots or () if s.name in self.words and s.start is not None]
+        return row._replace(slots=tuple(slots))
+
+    def _labels(self, row: Example) -> list[str]:
+        return [str(row.intent)] if self.target == "intent" else [s.name for s in row.slots or ()]
+
+
+def _locate(pairs: list[tuple[str, str]], text: str) -> tuple[Slot, ...]:
+    """Give each value its place in the text: whole words if possible, after the slot before it if
+    possible, and never a place that the same slot already has."""
+    slots: list[Slot] = []
+    position = 0
+    for name, value in pairs:
+        pattern = r"\s+".join(map(re.escape, value.split()))
+        spans = [
+            span
+            for exact in (rf"(?<!\w){pattern}(?!\w)", pattern)
+            for span in sorted(
+                (match.span() for match in re.finditer(exact, text)), key=lambda s: s[0] < position
+            )
+            if all((slot.name, slot.start) != (name, span[0]) for slot in slots)
+        ]
+        if spans:
+            start, position = spans[0]
+            slots.append(Slot(name, text[start:position], start, position))
+        else:
+            slots.append(Slot(name, value))
+    return tuple(slots)
+
+
+def _escape(text: str, marks: str) -> str:
+    return re.sub(rf"[\\{marks}]", r"\\\g<0>", text)
+
+
+def _unescape(text: str) -> str:
+    return re.sub(r"\\(.)", r"\1", text, flags=re.DOTALL).strip()

@@ -1,0 +1,236 @@
+"""What the generative methods share: a language model that is trained to write each label."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, Self
+
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor
+
+from trainers.data.task import Example
+from trainers.lesson import Lesson
+from trainers.methods.base import Context, Footprint, Method, MethodSettings, Prediction, Predictor
+from trainers.methods.generative.answers import Answers
+from trainers.methods.generative.prompts import PROMPTS, Prompt, Row
+from trainers.models.backbone import Backbone
+from trainers.models.continuations import Continuation, continuation_loss, surprise
+from trainers.models.decoder import Decoder, check_decoder
+from trainers.models.generation import Chooser, among, generate, greedy
+from trainers.models.prefix_adapter import NO_MODULES, PrefixAdapter
+from trainers.state import State
+from trainers.training import optimise, shuffled_batches, size, trainable
+
+
+class GenerativeSettings(MethodSettings):
+    learning_rate: float = Field(5e-5, gt=0, le=1)
+    """The peak rate of AdamW."""
+    epochs: int = Field(5, ge=1)
+    """Passes over each task's rows."""
+    min_steps: int = Field(1, ge=1)
+    """A small task gets more epochs, until it has had this many steps."""
+    batch_size: int = Field(32, ge=1)
+    """Rows in a step."""
+    dropout: float = Field(0.1, ge=0, lt=1)
+    """Dropout on embeddings and residual branches while training."""
+    sequence_weight: float = Field(1.0, ge=0)
+    """Of the loss on the whole sequence, in eq. 1."""
+    answer_weight: float = Field(1.0, gt=0)
+    """Of the loss on the answer, in eq. 1."""
+    max_tokens: int = Field(256, ge=4)
+    """Tokens of an utterance that are read. Prompt and label are never cut."""
+    curve_points: int = Field(1, ge=1)
+    """Dev evaluations in each task, for the learning curve and LCA."""
+
+
+class TuningSettings(GenerativeSettings):
+    """For methods that let the user choose which weights are trained."""
+
+    tuning: Literal["full", "lora", "prefix_adapter"] = "full"
+    """Train the model's own weights, LoRA matrices, or PLE's prefix and adapters."""
+    train_embeddings: bool = True
+    """With full tuning: train the token embeddings and output layer too."""
+    lora_rank: int = Field(8, ge=1, le=1024)
+    """With LoRA: the rank."""
+    prefix_length: int = Field(10, ge=0, le=512)
+    """With prefix_adapter: prefix keys and values in each layer."""
+    adapter_rank: int = Field(64, ge=0, le=2048)
+    """With prefix_adapter: the adapters' inner width."""
+
+    @model_validator(mode="after")
+    def _something_to_train(self) -> Self:
+        if self.tuning == "prefix_adapter" and not (self.prefix_length or self.adapter_rank):
+            raise ValueError("prefix_length and adapter_rank cannot both be 0.")
+        return self
+
+
+class GenerativeMethod(Method):
+    """As it stands, plain fine-tuning. A subclass changes `fit`, `loss` or `modules`."""
+
+    name = "generative"
+    family = "generative"
+    targets = ("intent", "slots")
+    Settings: Any = TuningSettings
+
+    def __init__(self, settings: GenerativeSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.curve_points = settings.curve_points
+        self.tokenizer = context.backbone.load_tokenizer()
+        self.decoder = Decoder(context.backbone, context.device, settings.dropout)
+        self.parts = torch.nn.ModuleDict({"decoder": self.decoder})
+        """Modules whose trainable parameters are saved and counted."""
+        self.shared_modules = NO_MODULES
+        if isinstance(settings, TuningSettings):
+            self._choose_trainable(settings)
+        self.answers: dict[str, Answers] = {}
+        self.longest: dict[str, tuple[int, int]] = {}
+        """The tokens in each task's longest training utterance, and in its longest answer."""
+        self.learned: list[str] = []
+        """The tasks whose training has ended."""
+        self._latest: tuple[object, list[Example]] | None = None
+
+    def _choose_trainable(self, settings: TuningSettings) -> None:
+        if settings.tuning == "full":
+            self.decoder.unfreeze(settings.train_embeddings)
+        elif settings.tuning == "lora":
+            self.decoder.add_lora(settings.lora_rank)
+        else:
+            modules = self.decoder.new_modules(settings.prefix_length, settings.adapter_rank)
+            self.parts["shared_modules"] = self.shared_modules = modules
+
+    @classmethod
+    def check(cls, settings: GenerativeSettings, backbone: Backbone) -> None:
+        check_decoder(backbone)
+
+    # What subclasses change
+
+    def fit(self, lesson: Lesson, rows: list[Row]) -> None:
+        """Learn a task from its rows."""
+        self.train(lesson, rows)
+
+    def loss(self, rows: Sequence[Row], lesson: Lesson, progress: float) -> Tensor:
+        """One batch's loss, `progress` of the way (from 0 to 1) through the task."""
+        answering = [self.answering(row) for row in rows]
+        total, _ = continuation_loss(self.decoder, answering, self.modules(lesson.name))
+        return total / len(rows)
+
+    def modules(self, task: str) -> PrefixAdapter:
+        """What is plugged into the decoder for a task."""
+        return self.shared_modules
+
+    def trained_parameters(self, task: str) -> Iterable[Any]:
+        """Parameters, or AdamW's groups of them."""
+        return trainable(self.parts)
+
+    def around(self, task: str) -> tuple[str, str]:
+        """The text before an utterance, with `{task}` for the task's name, and the text after."""
+        return PROMPTS[self.context.target]
+
+    # Learning
+
+    def learn(self, lesson: Lesson) -> None:
+        """A task that was learned before is continued, and keeps its old labels."""
+        self.answers.setdefault(lesson.name, Answers(self.context.target)).add(lesson.train)
+        prompt = self.prompt(lesson.name)
+        rows = prompt.rows(lesson.train)
+        lengths = [(len(row.utterance), len(row.answer)) for row in rows]
+        utterances, answers = zip(self.longest.get(lesson.name, (0, 0)), *lengths, strict=True)
+        self.longest[lesson.name] = max(utterances), max(answers)
+        lesson.notes["shortened_utterances"] = prompt.overlong([row.text for row in lesson.train])
+        self._latest = None
+        self.fit(lesson, rows)
+        self.learned = list(self.answers)
+        self._latest = None
+
+    def batches(self, lesson: Lesson, rows: Sequence[Row]) -> list[list[Row]]:
+        settings = self.settings
+        epochs = max(
+            settings.epochs, -(-settings.min_steps // -(-len(rows) // settings.batch_size))
+        )
+        return shuffled_batches(rows, settings.batch_size, epochs, self.rng(lesson.name, "batches"))
+
+    def train(self, lesson: Lesson, rows: Sequence[Row]) -> None:
+        batches, parameters = self.batches(lesson, rows), self.trained_parameters(lesson.name)
+        for step in optimise(parameters, len(batches), self.settings.learning_rate, lesson):
+            self._latest = None
+            loss = self.loss(batches[step], lesson, step / len(batches))
+            loss.backward()
+            lesson.log(loss=loss)
+
+    def answering(self, row: Row) -> Continuation:
+        return row.answering(self.settings.sequence_weight, self.settings.answer_weight)
+
+    def prompt(self, task: str) -> Prompt:
+        limits = self.settings.max_tokens, self.decoder.max_positions
+        answers, cache = self.answers[task], self.context.cache
+        return Prompt(task, self.around(task), answers, self.tokenizer, cache, *limits)
+
+    # Predicting
+
+    def label(self, texts: Sequence[str], task: str, choose: Chooser = greedy) -> list[Example]:
+        """Texts with the labels that the model writes for them."""
+        prompt, longest = self.prompt(task), self.longest[task][1]
+        limit = longest if self.context.target == "intent" else min(2 * longest + 16, prompt.room)
+        questions = [utterance + prompt.postfix for utterance in prompt.utterances(texts)]
+        written = generate(
+            self.decoder, prompt.prefix, questions, limit, {prompt.end}, choose, self.modules(task)
+        )
+        answers = [prompt.text(tokens) for tokens in written]
+        return list(map(self.answers[task].read, answers, texts))
+
+    def predict(self, texts: Sequence[str], task: str) -> list[Prediction]:
+        """Greedy generation, which may write a label that does not exist."""
+        key = (tuple(texts), task)
+        self._latest = key, self.label(texts, task)
+        return [Prediction(task, row.intent, row.slots) for row in self._latest[1]]
+
+    def constrained(self, texts: Sequence[str], task: str) -> list[Prediction]:
+        """Known intents only; or known slots only, with values that are in the text."""
+        answers, (key, latest) = self.answers[task], self._latest or (None, [])
+        free = latest if key == (tuple(texts), task) else self.label(texts, task)
+        known = [answers.known(row) for row in free]
+        strays = [text for text, row in zip(texts, known, strict=True) if row is None]
+        choose = among(self.prompt(task).answer_tokens(list(answers.words.values())))
+        again = iter(self.label(strays, task, choose))
+        rows = [row or next(again) for row in known]
+        return [Prediction(task, row.intent, row.slots) for row in rows]
+
+    def familiarity(self, texts: Sequence[str], task: str) -> list[float]:
+        """The geometric mean of the probabilities of a text's tokens, after the task's prompt."""
+        rows = self.prompt(task).reconstructing(texts)
+        totals = surprise(self.decoder, rows, self.modules(task)).cpu()
+        return (-totals / torch.tensor([len(row.targets) for row in rows])).exp().tolist()
+
+    def serve(self, texts: Sequence[str], task: str | None) -> list[Prediction]:
+        """Without a task, each text goes to the task under whose prompt it is likeliest."""
+        fits = {name: self.familiarity(texts, name) for name in ([task] if task else self.answers)}
+        best = [
+            max((fit[index], name) for name, fit in fits.items()) for index in range(len(texts))
+        ]
+        routed = {
+            name: [text for text, (_, chosen) in zip(texts, best, strict=True) if chosen == name]
+            for name in fits
+        }
+        answers = {name: iter(self.constrained(some, name)) for name, some in routed.items()}
+        return [next(answers[name])._replace(confidence=fit) for fit, name in best]
+
+    def variants(self) -> dict[str, Predictor]:
+        return {"constrained": self.constrained}
+
+    # Saving
+
+    def state(self) -> State:
+        words = {task: answers.words for task, answers in self.answers.items()}
+        state = State(data={"words": words, "longest": self.longest})
+        state.put("parts", self.parts)
+        return state
+
+    def restore(self, state: State) -> None:
+        """A subclass that adds parts as it learns adds them again before calling this."""
+        for task, words in state.data["words"].items():
+            self.answers[task] = Answers(self.context.target, words)
+        self.longest = {task: tuple(pair) for task, pair in state.data["longest"].items()}
+        self.learned = list(self.answers)
+        state.fill("parts", self.parts)
+
+    def footprint(self) -> Footprint:
+        return Footprint(size(trainable(self.parts)), size(self.parts.parameters()))

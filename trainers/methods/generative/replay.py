@@ -1,0 +1,98 @@
+"""Pseudo samples: utterances that the model makes up for an old task, and labels itself."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pydantic import Field
+from torch import Tensor
+
+from trainers.lesson import Lesson
+from trainers.methods.generative.base import GenerativeMethod, TuningSettings
+from trainers.methods.generative.prompts import Row
+from trainers.models.generation import generate, top_k
+
+ROUNDS = 4
+MOST_ATTEMPTS = 4
+"""For each sample wanted."""
+MIN_WORDS = 3
+SHOWN_SAMPLES = 10
+
+
+class ReplaySettings(TuningSettings):
+    replay_ratio: float = Field(0.2, ge=0, le=10)
+    """Pseudo samples for each row of the new task, shared equally among the old tasks."""
+    top_k: int = Field(50, ge=1)
+    """Pseudo utterances are sampled from this many of the likeliest tokens."""
+
+
+class Pseudo(NamedTuple):
+    row: Row
+    shift: Tensor | None
+    """What steered the decoder as it wrote the utterance."""
+
+
+Steering = Callable[[str, int], Tensor | None]
+"""From a task and a count, to that many shifts of the decoder's embeddings."""
+
+
+def pseudo_samples(
+    method: GenerativeMethod, lesson: Lesson, steer: Steering = lambda task, count: None
+) -> list[Pseudo]:
+    """The replay for one lesson. What was made and what was rejected is noted in the lesson."""
+    tasks = sorted(method.learned)
+    wanted = math.ceil(method.settings.replay_ratio * len(lesson.train) / max(len(tasks), 1))
+    kept: list[Pseudo] = []
+    made = rejected = 0
+    for index, task in enumerate(tasks if wanted else []):
+        lesson.progress("sampling", index, len(tasks))
+        found, attempts = _sample_task(method, task, wanted, steer)
+        kept += found[:wanted]
+        made, rejected = made + attempts, rejected + attempts - len(found)
+        answers = method.answers[task]
+        lesson.samples += [
+            {"task": task, "text": row.example.text, "label": answers.write(row.example)}
+            for row, _ in found[:SHOWN_SAMPLES]
+        ]
+        lesson.pseudo_texts[task] = [row.example.text for row, _ in found[:wanted]]
+    if made:
+        lesson.notes |= {"pseudo_samples": len(kept), "pseudo_rejected": 100 * rejected / made}
+    return kept
+
+
+def _sample_task(
+    method: GenerativeMethod, task: str, wanted: int, steer: Steering
+) -> tuple[list[Pseudo], int]:
+    """Usable samples, and the attempts made. To be usable, an utterance must come to an end, be
+    new, have three words, and get a label that the task has."""
+    prompt, answers = method.prompt(task), method.answers[task]
+    limit, close = method.longest[task][0] + 1, prompt.postfix[0]
+    choose, modules = top_k(method.settings.top_k), method.modules(task)
+    found: list[Pseudo] = []
+    seen: set[str] = set()
+    attempts = 0
+    for _ in range(ROUNDS):
+        expected_yield = (len(found) + 1) / (attempts + 1)
+        count = math.ceil((wanted - len(found)) / expected_yield)
+        if (count := min(count, MOST_ATTEMPTS * wanted - attempts)) <= 0:
+            break
+        attempts += count
+        shifts, blank, stop = steer(task, count), [[]] * count, {close, prompt.end}
+        written = generate(
+            method.decoder, prompt.prefix, blank, limit, stop, choose, modules, shifts
+        )
+        fresh = {}
+        for index, tokens in enumerate(written):
+            text = prompt.text(tokens[:-1])
+            if tokens[-1] == close and _words(text) >= MIN_WORDS and text not in seen:
+                seen.add(text)
+                fresh[text] = None if shifts is None else shifts[index]
+        labelled = [row for row in method.label(list(fresh), task) if answers.known(row) == row]
+        fitting = [row for row in labelled if prompt.fits(row)]
+        found += [Pseudo(row, fresh[row.example.text]) for row in prompt.rows(fitting)]
+    return found, attempts
+
+
+def _words(text: str) -> int:
+    """In scripts that are written without spaces, each character counts as a word."""
+    return len(text.split()) + sum("\u0e00" <= character <= "\ud7ff" for character in text)

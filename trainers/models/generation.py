@@ -1,0 +1,142 @@
+"""Batched generation with a key/value cache. The prompt is computed once; finished rows leave."""
+
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from trainers.models.continuations import spread
+from trainers.models.decoder import Decoder
+from trainers.models.packing import Packed, Tokens, additive, attend, to_device
+from trainers.models.prefix_adapter import NO_MODULES, PrefixAdapter
+
+BATCH_ROWS = {"cpu": 128, "cuda": 1024}
+CACHE_GROWTH = 8
+Chooser = Callable[[Tensor, Sequence[list[int]]], Tensor]
+"""From rows' logits and what they have written so far, to their next tokens."""
+
+
+def greedy(logits: Tensor, written: Sequence[list[int]]) -> Tensor:
+    return logits.argmax(1)
+
+
+def top_k(k: int) -> Chooser:
+    def choose(logits: Tensor, written: Sequence[list[int]]) -> Tensor:
+        best, tokens = logits.topk(min(k, logits.shape[1]))
+        noise = torch.empty_like(best).exponential_().log()  # the Gumbel-max trick
+        return tokens.gather(1, (best - noise).argmax(1, keepdim=True))[:, 0]
+
+    return choose
+
+
+def among(answers: Sequence[Tokens]) -> Chooser:
+    """Greedy, but only along the given answers, each of which ends in a stop token."""
+    following: dict[tuple[int, ...], list[int]] = {}
+    for answer in answers:
+        for length, token in enumerate(answer):
+            following.setdefault(tuple(answer[:length]), []).append(token)
+
+    def choose(logits: Tensor, written: Sequence[list[int]]) -> Tensor:
+        allowed = np.zeros(logits.shape, bool)
+        for row, tokens in enumerate(written):
+            allowed[row, following.get(tuple(tokens), [])] = True
+        return logits.where(to_device(allowed, logits.device), -torch.inf).argmax(1)
+
+    return choose
+
+
+@torch.no_grad()
+def generate(
+    decoder: Decoder,
+    prompt: Tokens,
+    rows: Sequence[Tokens],
+    limit: int,
+    stop: Collection[int],
+    choose: Chooser = greedy,
+    modules: PrefixAdapter = NO_MODULES,
+    shift: Tensor | None = None,
+) -> list[list[int]]:
+    """What follows `prompt` and each row: at most `limit` tokens, up to and with a `stop` token.
+
+    `shift` has a vector for each row, added to its embeddings from the prompt's last token on.
+    """
+    written: list[list[int]] = [[] for _ in rows]
+    head = decoder.head.to(decoder.dtype)
+    by_length = sorted(range(len(rows)), key=lambda index: len(rows[index]))
+    batches = -(-len(rows) // BATCH_ROWS[decoder.device.type])
+    for live in np.array_split(by_length, batches) if rows else []:
+        shifts = None if shift is None else shift[to_device(live, decoder.device)]
+        cache = _Cache(decoder, modules, shifts)
+        hidden = cache.start(prompt, [rows[index] for index in live])
+        for length in range(1, limit + 1):
+            tokens = choose((hidden.to(head.dtype) @ head.T).float(), [written[i] for i in live])
+            chosen = tokens.tolist()
+            for index, token in zip(live, chosen, strict=True):
+                written[index].append(token)
+            going = np.flatnonzero([token not in stop for token in chosen])
+            if length == limit or not len(going):
+                break
+            live = live[going]
+            hidden = cache.step(tokens, going)
+    return written
+
+
+class _Cache:
+    """Each layer's keys and values as [2, slots, heads, columns, width], aligned at the right.
+
+    A finished row skips the layers at once, but keeps its slot until many have finished, since
+    freeing slots means copying the cache.
+    """
+
+    def __init__(self, decoder: Decoder, modules: PrefixAdapter, shift: Tensor | None) -> None:
+        self.decoder, self.modules, self.shift = decoder, modules, shift
+        self.layers: list[Tensor] = []
+
+    def start(self, prompt: Tokens, rows: Sequence[Tokens]) -> Tensor:
+        """Read the prompt and the rows, and return each row's last hidden state."""
+        device, learned = self.decoder.device, self.modules.prefix_length
+        batch = Packed([[prompt[-1], *row] for row in rows], device, [prompt[:-1]], [0] * len(rows))
+        lengths, ends = batch.lengths[1:], batch.starts[1:] + batch.lengths[1:]
+        front, back = learned + batch.shared, np.arange(-lengths.max(), 0)
+        own = learned + np.maximum(ends[:, None] + back, 0)
+        sources = np.hstack([np.tile(np.arange(front), (len(rows), 1)), own])
+        self.used = sources.shape[1]
+        columns = to_device(np.pad(sources, ((0, 0), (0, CACHE_GROWTH))), device)
+        seen = np.pad(back >= -lengths[:, None], ((0, 0), (front, 0)), constant_values=True)
+        self.seen = pad(to_device(seen, device), (0, CACHE_GROWTH), value=True)
+        self.slots = torch.arange(len(rows), device=device)
+        self.positions = to_device(batch.shared + lengths, device)
+        attention = self.decoder.attention(batch, self.modules)
+
+        def remember(layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+            both = torch.stack([key, value])
+            if (prefix := self.modules.prefix(layer)) is not None:
+                both = torch.cat([prefix.to(both.dtype), both], 1)
+            self.layers.append(both[:, columns].transpose(2, 3))
+            return attention(layer, query, key, value)
+
+        shift, last = spread(self.shift, batch), to_device(ends - 1, device)
+        return self.decoder(batch.ids, batch.positions, remember, self.modules, shift, last)
+
+    def step(self, tokens: Tensor, going: np.ndarray) -> Tensor:
+        """Feed their latest tokens to the rows that go on, and return their hidden states."""
+        rows = to_device(going, self.decoder.device)
+        self.slots, positions = self.slots[rows], self.positions[rows]
+        self.shift = None if self.shift is None else self.shift[rows]
+        if 2 * len(going) <= len(self.seen):
+            self.layers = [layer[:, self.slots] for layer in self.layers]
+            self.seen, self.slots = self.seen[self.slots], torch.arange(len(rows)).to(rows)
+        if self.used == self.seen.shape[1]:
+            self.layers = [pad(layer, (0, 0, 0, 2 * CACHE_GROWTH)) for layer in self.layers]
+            self.seen = pad(self.seen, (0, 2 * CACHE_GROWTH), value=True)
+        self.used, self.positions = self.used + 1, positions + 1
+        self.mask = additive(self.seen[:, None, None, : self.used], self.decoder.dtype)
+        return self.decoder(tokens[rows], positions, self._attend, self.modules, self.shift)
+
+    def _attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        keys, values = self.layers[layer][:, :, :, : self.used]
+        keys[self.slots, :, -1], values[self.slots, :, -1] = key, value
+        queries = query.new_zeros(len(keys), *query.shape[1:]).index_copy_(0, self.slots, query)
+        return attend(queries[:, :, None], keys, values, self.mask)[self.slots].flatten(1)

@@ -1,0 +1,68 @@
+"""The encoding half of a conditional VAE whose decoder is the language model."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.distributions import Dirichlet, Distribution, Independent, Normal
+from torch.nn.functional import layer_norm, softplus
+
+from trainers.models.continuations import Continuation, pack
+from trainers.models.decoder import Decoder
+from trainers.models.packing import to_device
+from trainers.models.prefix_adapter import NO_MODULES
+
+LatentKind = Literal["dirichlet", "gaussian"]
+CONCENTRATION_FLOOR, CONCENTRATION_CEILING = 0.01, 1000.0
+CONCENTRATION_SCALE = 4.0
+SHIFT_SCALE = 0.1
+
+
+class Latent(nn.Module):
+    """A second language model reads a row; pooled, its states give the prior and the posterior.
+
+    The prior p(z|c) pools the task's prompt. The posterior q(z|x, c) pools the utterance, read
+    after that prompt. Everything after the reader is in float32.
+    """
+
+    def __init__(self, reader: Decoder, kind: LatentKind, dimension: int) -> None:
+        super().__init__()
+        self.reader, self.kind, self.dimension = reader, kind, dimension
+        outputs = dimension * (2 if kind == "gaussian" else 1)
+        self.heads = nn.ModuleDict(
+            {
+                "pooling": nn.Linear(reader.width, 1, bias=False),
+                "prior": nn.Linear(reader.width, outputs),
+                "posterior": nn.Linear(reader.width, outputs),
+                "shift": nn.Linear(dimension, reader.width, bias=False),
+            }
+        ).to(reader.device)
+
+    def forward(self, rows: Sequence[Continuation]) -> tuple[Distribution, Distribution]:
+        """Each row's prior and posterior."""
+        batch, parents = pack(rows, self.reader.device)
+        states = self.reader(batch.ids, batch.positions, self.reader.attention(batch, NO_MODULES))
+        states = layer_norm(states, states.shape[1:])
+        inside = batch.segment == torch.arange(len(batch.lengths), device=states.device)[:, None]
+        scores = self.heads["pooling"](states).T / self.reader.width**0.5
+        pooled = scores.where(inside, -torch.inf).softmax(1) @ states
+        priors = self.heads["prior"](pooled[: -len(rows)])[to_device(parents, states.device)]
+        posteriors = self.heads["posterior"](pooled[-len(rows) :])
+        return distribution(self.kind, priors), distribution(self.kind, posteriors)
+
+    def shift(self, z: Tensor) -> Tensor:
+        """What z adds to the decoder's embeddings."""
+        if self.kind == "dirichlet":  # entries near 1/K would steer nothing
+            z = self.dimension * z - 1
+        return SHIFT_SCALE * self.heads["shift"](z)
+
+
+def distribution(kind: LatentKind, outputs: Tensor) -> Distribution:
+    """Unvalidated, since checking the arguments would make the host wait for a GPU."""
+    if kind == "dirichlet":
+        concentration = CONCENTRATION_FLOOR + CONCENTRATION_SCALE * softplus(outputs)
+        return Dirichlet(concentration.clamp(max=CONCENTRATION_CEILING), validate_args=False)
+    mean, log_variance = outputs.chunk(2, -1)
+    deviation = (log_variance.clamp(-10, 10) / 2).exp()
+    return Independent(Normal(mean, deviation, validate_args=False), 1, validate_args=False)
