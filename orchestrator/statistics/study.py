@@ -1,0 +1,164 @@
+"""The analysis of a study, as plain data: what `everlearn study --json` prints."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, pairwise
+from typing import Any
+
+from orchestrator.statistics.crossed import ALPHA, FACTORS, Grid, holm, paired_p
+from trainers.metrics import mean
+from trainers.record import Record, Scored
+
+Analysis = dict[str, Any]
+
+
+def analyse_study(arms: Mapping[str, Sequence[Record]]) -> Analysis:
+    """Summarise each arm's finished runs, and compare every two arms on the runs that both have."""
+    arms = {name: [run for run in runs if run.finished] for name, runs in arms.items()}
+    split: Scored = "test" if all(r.spec.test for runs in arms.values() for r in runs) else "dev"
+    figures = {name: _figures(runs, split) for name, runs in arms.items()}
+    scores = {name: found.get("score", Grid({})) for name, found in figures.items()}
+    comparisons = _compare(scores)
+    return {
+        "split": split,
+        "methods": {name: _describe(runs, figures[name], split) for name, runs in arms.items()},
+        "comparisons": comparisons,
+        "notes": [*_design_notes(scores), *_power_notes(comparisons)],
+    }
+
+
+def _cell(run: Record) -> tuple[tuple[str, ...], int]:
+    return run.spec.order, run.spec.seed
+
+
+def _figures(runs: Sequence[Record], split: Scored) -> dict[str, Grid]:
+    found: dict[str, dict] = defaultdict(dict)
+    for run in runs:
+        for name, value in run.metrics(split).items():
+            found[name][_cell(run)] = value
+    return {name: Grid(cells) for name, cells in found.items()}
+
+
+def _estimate(grid: Grid, percentage: bool = False) -> Analysis:
+    interval = grid.interval()
+    if interval and percentage:
+        interval = [max(interval[0], 0.0), min(interval[1], 100.0)]
+    return {"mean": grid.mean, "ci95": interval}
+
+
+def _describe(runs: Sequence[Record], figures: dict[str, Grid], split: Scored) -> Analysis:
+    score = figures.get("score", Grid({}))
+    orders = [{"tasks": list(order), "mean": m} for order, m in score.order_means().items()]
+    tasks = _tasks(runs, split)
+    disparities = [task["opd"] for task in tasks.values()]
+    aopd = mean(disparities)
+    return {
+        "runs": [run.summary() for run in runs],
+        **_estimate(score, percentage=True),
+        "aopd": aopd,
+        "mopd": None if aopd is None else max(disparities),
+        "opd": {name: task["opd"] for name, task in tasks.items()},
+        "task_means": {name: task["mean"] for name, task in tasks.items()},
+        "orders": orders,
+        "worst_order": min(orders, key=lambda order: order["mean"], default=None),
+        "order_variance": score.variance("orders"),
+        "seed_variance": score.variance("seeds"),
+        "metrics": {
+            name: _estimate(grid, percentage=name.endswith(("score", "accuracy", "f1", "lca")))
+            for name, grid in figures.items()
+        },
+        "interference": _interference(runs, split),
+    }
+
+
+def _tasks(runs: Sequence[Record], split: Scored) -> dict[str, Analysis]:
+    """Each task's mean final score, and its range over the orders once seeds are averaged."""
+    finals: dict[str, dict] = defaultdict(dict)
+    for run in runs:
+        for task, score in zip(run.spec.order, run.matrix(split)[-1], strict=True):
+            finals[task][_cell(run)] = score
+    found = {}
+    for task in sorted(finals):
+        grid = Grid(finals[task])
+        means = grid.order_means().values()
+        found[task] = {
+            "mean": grid.mean,
+            "opd": max(means) - min(means) if len(means) > 1 else None,
+        }
+    return found
+
+
+def _interference(runs: Sequence[Record], split: Scored) -> list[Analysis]:
+    """What each task loses while another is learned, the greatest loss first."""
+    drops: dict[tuple[str, str], dict] = defaultdict(dict)
+    for run in runs:
+        order = run.spec.order
+        for learned, (before, after) in zip(order[1:], pairwise(run.matrix(split)), strict=True):
+            for hurt, old, new in zip(order, before, after, strict=True):
+                if old is not None and new is not None:
+                    drops[learned, hurt][_cell(run)] = old - new
+    found: list[Analysis] = [
+        {"learned": learned, "hurt": hurt, "drop": mean(cells.values()), "runs": len(cells)}
+        for (learned, hurt), cells in sorted(drops.items())
+    ]
+    return sorted(found, key=lambda pair: -pair["drop"])
+
+
+def _compare(scores: Mapping[str, Grid]) -> list[Analysis]:
+    pairs = {(a, b): scores[a] - scores[b] for a, b in combinations(scores, 2)}
+    pairs = {names: differences for names, differences in pairs.items() if differences.cells}
+    p_values = [paired_p(differences) for differences in pairs.values()]
+    corrected, floors = holm(p_values), holm([grid.least_p() for grid in pairs.values()])
+    return [
+        {
+            "a": a,
+            "b": b,
+            "pairs": len(grid.cells),
+            "difference": grid.mean,
+            "ci95": grid.interval(),
+            **{factor: len(grid.groups(factor)) for factor in FACTORS},
+            "p_permutation": grid.permutation_p(),
+            "p": p,
+            "p_holm": p_holm,
+            "can_pass": floor <= ALPHA,
+            "significant": p_holm <= ALPHA,
+        }
+        for ((a, b), grid), p, p_holm, floor in zip(
+            pairs.items(), p_values, corrected, floors, strict=True
+        )
+    ]
+
+
+def _design_notes(scores: Mapping[str, Grid]) -> Iterator[str]:
+    everything = Grid({at: 0 for grid in scores.values() for at in grid.cells})
+    orders, seeds = (len(everything.groups(factor)) for factor in FACTORS)
+    if orders == seeds == 1:
+        yield "One order and one seed give no interval and no measure of order robustness."
+    elif seeds == 1:
+        yield "With one seed, intervals and tests hold for that seed and its shots only."
+    elif orders == 1:
+        yield "With one order, intervals and tests hold for that order only, and there is no OPD."
+    for name, grid in scores.items():
+        if not grid.cells:
+            yield f"{name} has no finished run with a score."
+        elif len(grid.cells) < orders * seeds:
+            yield (
+                f"{name} has {len(grid.cells)} of {orders * seeds} runs. Comparisons use the runs "
+                "that both methods have, and OPD grows with the number of orders."
+            )
+    if same := [name for name, grid in scores.items() if grid.variance("orders") == 0]:
+        yield f"The order changes nothing for {', '.join(same)}: only seeds count as evidence."
+
+
+def _power_notes(comparisons: Sequence[Analysis]) -> Iterator[str]:
+    hopeless = [pair for pair in comparisons if not pair["can_pass"]]
+    if hopeless:
+        needed = math.ceil(1 + math.log2(len(comparisons) / ALPHA))
+        which = "any test"
+        if len(hopeless) < len(comparisons):
+            which = "the test of " + ", ".join(f"{p['a']} against {p['b']}" for p in hopeless)
+        yield (
+            f"Too few runs for {which} ever to pass at the {ALPHA:.0%} level. That takes {needed} "
+            f"seeds, or {needed} orders if the order changes the scores."
+        )

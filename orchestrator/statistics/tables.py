@@ -1,0 +1,167 @@
+"""A study's analysis as tables of text, the same in the terminal, the report and LaTeX."""
+
+from dataclasses import dataclass
+
+from orchestrator.statistics.study import Analysis
+
+UNDEFINED = "–"
+HURTS_SHOWN = 3
+PROTOCOLS = {"task_free": "Without the task's name", "constrained": "Known labels only"}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    caption: str = ""
+    words: tuple[int, ...] = (0,)
+    """The columns that hold words, not numbers."""
+
+
+def number(value: float | None, style: str = ".1f") -> str:
+    return UNDEFINED if value is None else format(value, style.replace(".", "z."))
+
+
+def span(interval: list[float] | None) -> str:
+    return f"[{number(interval[0])}, {number(interval[1])}]" if interval else UNDEFINED
+
+
+def ranked(analysis: Analysis) -> dict[str, Analysis]:
+    """The methods that have a score, the best first."""
+    scored = [item for item in analysis["methods"].items() if item[1]["mean"] is not None]
+    return dict(sorted(scored, key=lambda item: -item[1]["mean"]))
+
+
+def metric(method: Analysis, name: str) -> float | None:
+    return method["metrics"].get(name, {}).get("mean")
+
+
+def scores_table(analysis: Analysis) -> Table:
+    columns = {"forgetting": "Forgetting", "learning_accuracy": "Learning accuracy"}
+    columns |= {"macro_f1": "Macro-F1", "lca": "LCA"}
+    return Table(
+        f"Final {analysis['split']} scores",
+        ["Method", "Runs", "Mean", "95% interval", *columns.values()],
+        [
+            [name, str(len(m["runs"])), number(m["mean"]), span(m["ci95"])]
+            + [number(metric(m, column)) for column in columns]
+            for name, m in ranked(analysis).items()
+        ],
+        "Percentages, with the task's name given. LCA is the area under the dev learning curve.",
+    )
+
+
+def robustness_table(analysis: Analysis) -> Table:
+    return Table(
+        "Robustness to the order",
+        ["Method", "Orders", "Worst order", "AOPD", "MOPD", "Order variance", "Seed variance"],
+        [
+            [name, str(len(m["orders"]))]
+            + [number(value) for value in (m["worst_order"]["mean"], m["aopd"], m["mopd"])]
+            + [number(m[f"{factor}_variance"], ".2f") for factor in ("order", "seed")]
+            for name, m in ranked(analysis).items()
+            if len(m["orders"]) > 1
+        ],
+        "AOPD and MOPD are the mean and the greatest range of a task's score over the orders. "
+        "Each variance is with the other factor held fixed.",
+    )
+
+
+def comparisons_table(analysis: Analysis) -> Table:
+    def row(pair: Analysis) -> list[str]:
+        a, b, interval = pair["a"], pair["b"], pair["ci95"]
+        if pair["difference"] < 0:
+            a, b, interval = b, a, interval and [-interval[1], -interval[0]]
+        verdict = "significant" if pair["significant"] else "not significant"
+        if pair["significant"] and 1 in (pair["seeds"], pair["orders"]):
+            verdict += " for this seed" if pair["seeds"] == 1 else " for this order"
+        return [
+            a,
+            b,
+            number(abs(pair["difference"])),
+            span(interval),
+            *("<0.001" if p < 0.001 else f"{p:.3f}" for p in (pair["p"], pair["p_holm"])),
+            verdict if pair["can_pass"] else "too few runs",
+        ]
+
+    return Table(
+        "Paired comparisons",
+        ["Ahead", "Behind", "By", "95% interval", "p", "Holm p", "Verdict"],
+        [row(pair) for pair in analysis["comparisons"]],
+        "Permutation tests on the same orders and seeds. Intervals are not Holm-corrected.",
+        words=(0, 1, 6),
+    )
+
+
+def tasks_table(analysis: Analysis) -> Table:
+    methods = ranked(analysis)
+
+    def cell(method: Analysis, task: str) -> str:
+        score, opd = number(method["task_means"].get(task)), method["opd"].get(task)
+        return score if opd is None else f"{score} ({number(opd)})"
+
+    return Table(
+        "Final score of each task (OPD)",
+        ["Task", *methods],
+        [[task, *(cell(m, task) for m in methods.values())] for task in task_names(analysis)],
+    )
+
+
+def task_names(analysis: Analysis) -> list[str]:
+    return sorted({task for method in analysis["methods"].values() for task in method["opd"]})
+
+
+def worst_orders_table(analysis: Analysis) -> Table:
+    rows = [
+        [name, " → ".join(m["worst_order"]["tasks"]), number(m["worst_order"]["mean"])]
+        for name, m in ranked(analysis).items()
+        if m["order_variance"]
+    ]
+    return Table("Worst orders", ["Method", "Order", "Mean"], rows, words=(0, 1))
+
+
+def interference_table(analysis: Analysis) -> Table:
+    rows = [
+        [name, pair["learned"], pair["hurt"], number(pair["drop"]), str(pair["runs"])]
+        for name, method in ranked(analysis).items()
+        for pair in method["interference"][:HURTS_SHOWN]
+        if pair["drop"] > 0
+    ]
+    header = ["Method", "Learning", "Hurts", "By", "Runs"]
+    return Table("Which task hurts which most", header, rows, words=(0, 1, 2))
+
+
+def protocols_table(analysis: Analysis) -> Table:
+    rows = [
+        [method_name, PROTOCOLS.get(name, name), number(found["mean"]), span(found["ci95"])]
+        for method_name, method in ranked(analysis).items()
+        for key, found in method["metrics"].items()
+        if (name := key.removesuffix("_score")) not in (key, "avg")
+    ]
+    return Table(
+        "Other protocols",
+        ["Method", "Protocol", "Mean", "95% interval"],
+        rows,
+        "The same final models. These scores are never mixed with the others.",
+        words=(0, 1),
+    )
+
+
+def costs_table(analysis: Analysis) -> Table:
+    columns = ["trainable_parameters", "stored_parameters", "stored_examples", "training_seconds"]
+    return Table(
+        "Cost of a run",
+        ["Method", *(column.replace("_", " ").capitalize() for column in columns)],
+        [
+            [name, *(number(metric(method, column), ",.0f") for column in columns)]
+            for name, method in ranked(analysis).items()
+        ],
+    )
+
+
+def all_tables(analysis: Analysis) -> list[Table]:
+    """Those that have something to show."""
+    makers = (scores_table, robustness_table, comparisons_table, tasks_table, worst_orders_table)
+    others = (interference_table, protocols_table, costs_table)
+    return [table for make in (*makers, *others) if (table := make(analysis)).rows]
