@@ -1,0 +1,115 @@
+"""Run the streams behind docs/results.md, with `trainers` alone, on a CPU or a GPU.
+
+    python -m benchmarks.accuracy EXPERIMENT... [--device cuda] [--workers 8]
+
+Experiments are listed in `experiments.yaml`. Each finished stream adds a line to
+`results/EXPERIMENT.jsonl`, and a stream that has a line there is not run again.
+"""
+
+import argparse
+import itertools
+import json
+import multiprocessing
+import shutil
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+
+from benchmarks.measure import RESULTS, machine, rounded
+from trainers.data.load import load_dataset
+from trainers.data.orders import parse_order
+from trainers.data.spec import DataSpec
+from trainers.spec import make_spec
+from trainers.storage import Store
+from trainers.stream import run_stream, stream_folder
+
+Job = dict[str, Any]
+"""`method` and `benchmark`; optionally `preset`, `order`, `seed`, `test` and `set`."""
+
+
+def jobs(grids: list[dict[str, Any]]) -> Iterator[Job]:
+    """Every combination of each grid's values that are lists."""
+    for grid in grids:
+        choices = [value if isinstance(value, list) else [value] for value in grid.values()]
+        yield from (dict(zip(grid, job, strict=True)) for job in itertools.product(*choices))
+
+
+def run_job(job: Job, device: str, workspace: Path, backbone: str | None) -> dict[str, Any]:
+    settings = dict(job.get("set", {}), **({"backbone": backbone} if backbone else {}))
+    data = {name: settings.pop(name) for name in DataSpec.model_fields if name in settings}
+    seed, test = job.get("seed", 0), job.get("test", True)
+    dataset = load_dataset(DataSpec.parse({"benchmark": job["benchmark"], **data}), seed)
+    order = parse_order(None if "order" not in job else str(job["order"]), dataset)
+    spec = make_spec(
+        job["method"],
+        [dataset.tasks[name] for name in order],
+        target=dataset.target,
+        preset=job.get("preset", "small"),
+        overrides=settings,
+        seed=seed,
+        test=test,
+    )
+    store = Store(str(workspace.resolve()))
+    record = run_stream(spec, dataset.tasks, store, device)
+    shutil.rmtree(store.root + stream_folder(store, spec).folder, ignore_errors=True)
+    return {
+        "job": job,
+        "machine": machine(device),
+        "settings": {**spec.settings, "backbone": Path(spec.settings["backbone"]).name},
+        "tasks": order,
+        "dev_score": rounded(record.metrics("dev")["score"]),
+        "metrics": rounded(record.metrics("test" if test else "dev")),
+        "matrix": rounded(record.matrix("test" if test else "dev")),
+        "notes": rounded([stage.notes for stage in record.stages]),
+    }
+
+
+def _attempt(work: tuple[Path, Job, argparse.Namespace]) -> tuple[Path, dict[str, Any] | None]:
+    file, job, options = work
+    try:
+        return file, run_job(job, options.device, options.workspace, options.backbone)
+    except Exception:
+        print(job, traceback.format_exc(), flush=True)
+        return file, None
+    finally:
+        torch.cuda.empty_cache()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("experiments", nargs="+")
+    parser.add_argument("--file", type=Path, default=Path(__file__).with_name("experiments.yaml"))
+    parser.add_argument("--results", type=Path, default=RESULTS)
+    parser.add_argument("--workspace", type=Path, default=Path("everlearn-runs/accuracy"))
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--workers", type=int, default=1, help="streams at once, a thread each")
+    parser.add_argument("--backbone", help="a folder to use in place of the presets' backbone")
+    options = parser.parse_args()
+    experiments = yaml.safe_load(options.file.read_text())
+    work = []
+    for name in options.experiments:
+        file = options.results / f"{name}.jsonl"
+        lines = file.read_text().splitlines() if file.exists() else []
+        done = [json.loads(line)["job"] for line in lines]
+        work += [(file, job, options) for job in jobs(experiments[name]) if job not in done]
+    failures = 0
+    with multiprocessing.get_context("spawn").Pool(
+        options.workers, torch.set_num_threads, [1]
+    ) as pool:
+        for file, result in pool.imap_unordered(_attempt, work):
+            failures += result is None
+            if result is not None:
+                with file.open("a") as lines_file:
+                    print(
+                        json.dumps({**result, "streams_at_once": options.workers}), file=lines_file
+                    )
+                print(result["job"], "dev", result["dev_score"], flush=True)
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,56 @@
+"""Timing, and writing down what was measured where."""
+
+import json
+import platform
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+RESULTS = Path(__file__).parent / "results"
+
+
+def machine(device: str = "cpu") -> str:
+    if device != "cpu":
+        return torch.cuda.get_device_name()
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return f"{names[0]}, {len(names)} cores" if names else platform.processor()
+
+
+def race(runners: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Each runner's median seconds. They take turns, so that a slow spell hits all alike."""
+    times: dict[str, list[float]] = {name: [] for name in runners}
+    for _ in range(rounds):
+        for name, run in runners.items():
+            started = _clock()
+            run()
+            times[name].append(_clock() - started)
+    return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+def rounded(value: Any) -> Any:
+    """Any JSON value, its floats cut to five digits."""
+    if isinstance(value, dict):
+        return {key: rounded(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [rounded(item) for item in value]
+    return float(f"{value:.5g}") if isinstance(value, float) else value
+
+
+def save(file: Path, part: str, figures: Mapping[str, Any]) -> None:
+    """Replace one part of a results file, and keep the others."""
+    parts = json.loads(file.read_text()) if file.exists() else {}
+    parts[part] = rounded(dict(figures))
+    file.write_text(json.dumps(parts, indent=1) + "\n")
+    print(part, json.dumps(parts[part]), flush=True)
+
+
+def _clock() -> float:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()
