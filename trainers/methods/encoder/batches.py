@@ -1,0 +1,27 @@
+"""Training the whole backbone on shuffled batches of rows, as LC, SC and L-DNNC do."""
+
+import math
+
+import numpy as np
+from pydantic import Field
+
+from trainers.methods.encoder.base import EncoderSettings
+from trainers.training import shuffled_batches
+
+
+class BatchSettings(EncoderSettings):
+    learning_rate: float = Field(2e-5, gt=0, le=1)
+    """The peak rate of AdamW."""
+    batch_size: int = Field(32, ge=1)
+    """Rows in each step."""
+    epochs: int = Field(10, ge=1)
+    """Passes over each task."""
+    min_steps: int = Field(80, ge=1)
+    """A small task gets more passes, until it has had this many steps."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """Dropout in the backbone while training."""
+
+    def batches(self, rows: int, rng: np.random.Generator) -> list[list[int]]:
+        """The numbers of the rows in each step."""
+        needed = math.ceil(self.min_steps / math.ceil(rows / self.batch_size))
+        return shuffled_batches(range(rows), self.batch_size, max(self.epochs, needed), rng)

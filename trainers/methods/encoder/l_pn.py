@@ -1,0 +1,58 @@
+"""L-PN, the lifelong prototypical network (PLE, section 4.3).
+
+Its episodes and loss are those of PLE's eq. 3, with cosines where Snell et al. have squared
+distances, so that the two methods differ only in what they train and how they guard old tasks.
+"""
+
+from typing import ClassVar
+
+from torch import Tensor
+
+from trainers.lesson import Lesson
+from trainers.methods.base import Context
+from trainers.methods.encoder.prototypes import (
+    Episode,
+    Episodes,
+    EpisodeSettings,
+    PrototypeMethod,
+    similarity_loss,
+)
+from trainers.methods.registry import register
+from trainers.training import optimise
+
+
+@register
+class LifelongPN(PrototypeMethod):
+    """One backbone, fine-tuned in episodes on each task in turn."""
+
+    name = "l-pn"
+    source = "Snell et al. 2017"
+    stores = "one tuned backbone; every shot"
+    Settings: ClassVar[type[EpisodeSettings]] = EpisodeSettings
+
+    def __init__(self, settings: EpisodeSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.encoder.requires_grad_()
+
+    def fit(self, lesson: Lesson) -> None:
+        self.support[lesson.name] = lesson.train
+        self.train(lesson)
+        self.refresh_prototypes()
+
+    def train(self, lesson: Lesson) -> None:
+        self.train_in_turn([self.new_episodes(lesson)], lesson)
+
+    def train_in_turn(self, tasks: list[Episodes], lesson: Lesson) -> None:
+        """`episodes` steps for each of the tasks, which take turns."""
+        settings, steps = self.settings, self.settings.episodes * len(tasks)
+        for step in optimise(self.encoder.parameters(), steps, settings.learning_rate, lesson):
+            loss = self.loss(tasks[step % len(tasks)].draw(settings.ways, settings.episode_shots))
+            loss.backward()
+            lesson.log(loss=loss)
+
+    def new_episodes(self, lesson: Lesson) -> Episodes:
+        return Episodes(lesson.train, self.encoder, self.rng(lesson.name, "episodes"))
+
+    def loss(self, episode: Episode) -> Tensor:
+        features = self.encoder(episode.tokens)
+        return similarity_loss(features, episode.members, self.settings.temperature)

@@ -1,0 +1,51 @@
+"""S-PLE, the single PLE (PLE, section 4.3): each task keeps what would have been its teacher."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from trainers.hashing import digest
+from trainers.lesson import Lesson
+from trainers.methods.base import Context, Footprint
+from trainers.methods.encoder.ple import LightSettings, train_alone
+from trainers.methods.encoder.prototypes import PrototypeMethod
+from trainers.methods.registry import register
+from trainers.models.prefix_adapter import PrefixAdapter
+from trainers.state import State
+
+
+@register
+class SinglePLE(PrototypeMethod):
+    """A new prefix and adapter for each task, on one frozen backbone."""
+
+    name = "s-ple"
+    source = "Li et al. 2022 (PLE)"
+    stores = "a prefix and adapter for each task; a mean for each intent"
+    Settings = LightSettings
+    settings: LightSettings
+    isolated = True
+    features_by_task = True
+
+    def __init__(self, settings: LightSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.modules: dict[str, PrefixAdapter] = {}
+
+    def keep(self, task: str, modules: PrefixAdapter) -> None:
+        self.modules[task] = self.parts[digest(task)] = modules
+
+    def fit(self, lesson: Lesson) -> None:
+        self.keep(lesson.name, train_alone(self, lesson))
+        self.set_prototypes(lesson.name, lesson.train)
+
+    def encode(self, texts: Sequence[str], task: str) -> Tensor:
+        return self.encoder.embed(texts, self.modules[task])
+
+    def restore(self, state: State) -> None:
+        shape = self.settings.prefix_length, self.settings.adapter_rank
+        for task in state.data["intents"]:
+            self.keep(task, self.encoder.new_modules(*shape))
+        super().restore(state)
+
+    def footprint(self) -> Footprint:
+        trained, stored, examples = super().footprint()
+        return Footprint(trained // max(1, len(self.modules)), stored, examples)

@@ -1,0 +1,58 @@
+"""A whole model of its own for each task: nothing is forgotten, and nothing is shared."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from torch import Tensor
+
+from trainers.hashing import digest
+from trainers.lesson import Lesson
+from trainers.methods.base import Context, Footprint
+from trainers.methods.encoder.base import EncoderMethod, EncoderSettings
+from trainers.state import State
+
+
+class SeparateModels(EncoderMethod):
+    """Hands each task to a new instance of `learner`."""
+
+    learner: ClassVar[type[EncoderMethod]]
+    isolated = True
+
+    def __init__(self, settings: EncoderSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.models: dict[str, EncoderMethod] = {}
+
+    def fit(self, lesson: Lesson) -> None:
+        self.models[lesson.name] = self.learner(self.settings, self.context)
+        self.models[lesson.name].learn(lesson)
+
+    def embed(self, texts: Sequence[str], task: str) -> Tensor:
+        return self.models[task].embed(texts, task)
+
+    def scores(self, texts: Sequence[str], task: str) -> Tensor:
+        return self.models[task].scores(texts, task)
+
+    def state(self) -> State:
+        state = super().state()
+        for task, model in self.models.items():
+            own, prefix = model.state(), digest(task)
+            state.data[prefix] = own.data
+            state.tensors |= {prefix + key: tensor for key, tensor in own.tensors.items()}
+        return state
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        for task in self.intents:
+            prefix = digest(task)
+            keys = [key for key in state.tensors if key.startswith(prefix)]
+            tensors = {key.removeprefix(prefix): state.tensors[key] for key in keys}
+            self.models[task] = self.learner(self.settings, self.context)
+            self.models[task].restore(State(tensors, state.data[prefix]))
+
+    def footprint(self) -> Footprint:
+        each = [model.footprint() for model in self.models.values()]
+        return Footprint(
+            max((one.trainable_parameters for one in each), default=0),
+            sum(one.stored_parameters for one in each),
+            sum(one.stored_examples for one in each),
+        )

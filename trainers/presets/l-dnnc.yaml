@@ -1,0 +1,15 @@
+small: &light
+  backbone: cross-encoder/nli-MiniLM2-L6-H768
+  batch_size: 16
+  epochs: 3
+base:
+  <<: *light
+  backbone: cross-encoder/nli-roberta-base
+paper: # DNNC's released defaults, but with pairs sampled; every shot is matched
+  backbone: cross-encoder/nli-roberta-base
+  learning_rate: 1.0e-5
+  batch_size: 4
+  negatives: 91 # about 370 pairs a step
+  epochs: 7
+  shortlist: 100000
+  dropout: 0.1

@@ -1,0 +1,10 @@
+small: &light # as many episodes as PLE's teacher and student have together
+  learning_rate: 5.0e-5
+  episodes: 80
+base:
+  <<: *light
+  learning_rate: 2.0e-5
+paper: # the rate is the paper's; it gives no other value
+  learning_rate: 2.0e-5
+  episodes: 200
+  dropout: 0.1
