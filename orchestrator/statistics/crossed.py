@@ -79,7 +79,7 @@ class Grid:
         return dict(zip(groups, means.round(10).tolist(), strict=True))
 
     def interval(self) -> list[float] | None:
-        """The 95% interval of the mean. None if nothing varied, so that there is one observation."""
+        """The 95% interval of the mean. None if nothing varied: that is one observation."""
         if self.mean is None or not self.units:
             return None
         margin = self._margin(ALPHA)

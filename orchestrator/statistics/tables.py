@@ -20,7 +20,7 @@ class Table:
 
 
 def number(value: float | None, style: str = ".1f") -> str:
-    return UNDEFINED if value is None else format(value, style.replace(".", "z."))
+    return UNDEFINED if value is None else f"{value:z{style}}"
 
 
 def span(interval: list[float] | None) -> str:

@@ -1,0 +1,77 @@
+"""A close look at one run: its matrix, its mistakes and what it generated."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from orchestrator.report.blocks import Block, HeatMap
+from orchestrator.report.charts import feature_map
+from orchestrator.statistics.study import Analysis
+from orchestrator.statistics.tables import Table, number
+from trainers.record import Record, Scored
+
+CONFUSIONS_SHOWN, SAMPLES_SHOWN = 12, 12
+FEWEST_POINTS = 8
+
+
+def interference_map(method: Analysis) -> HeatMap:
+    drops = {(pair["learned"], pair["hurt"]): pair["drop"] for pair in method["interference"]}
+    tasks = list(method["opd"])
+    return HeatMap(
+        "Which task hurts which",
+        tasks,
+        tasks,
+        [[drops.get((learned, hurt)) for hurt in tasks] for learned in tasks],
+        "Points that the column's task loses while the row's is learned, averaged over all runs.",
+        losses=True,
+    )
+
+
+def closer_look(run: Record, split: Scored) -> Iterator[Block]:
+    finals = getattr(run.stages[-1], split)
+    plottable = [
+        task
+        for task, features in run.closing.features.items()
+        if len(np.unique(features.points, axis=0)) >= FEWEST_POINTS
+    ]
+    if plottable:
+        weakest = min(plottable, key=lambda task: finals.get(task, {}).get("score") or 0)
+        yield feature_map(weakest, run.closing.features[weakest])
+    yield from (_confusions(run), _samples(run), _notes(run))
+
+
+def _confusions(run: Record) -> Table:
+    """A few of each task's: by count alone, the largest test set would fill the table."""
+    each = max(1, CONFUSIONS_SHOWN // len(run.spec.order))
+    rows = [
+        [task, gold, predicted, str(count)]
+        for task, mistakes in run.closing.confusions.items()
+        for gold, predicted, count in mistakes[:each]
+    ]
+    header = ["Task", "Intent", "Taken for", "Times"]
+    return Table("Most confused intents", header, rows, words=(0, 1, 2))
+
+
+def _samples(run: Record) -> Table:
+    stage = next((stage for stage in reversed(run.stages) if stage.samples), run.stages[-1])
+    rows = [[row["task"], row["text"], row["label"]] for row in _evenly(stage.samples)]
+    caption = f"Generated for replay while learning {stage.task}."
+    return Table("Pseudo samples", ["Task", "Utterance", "Label"], rows, caption, words=(0, 1, 2))
+
+
+def _evenly(samples: Sequence[dict[str, str]]) -> list[dict[str, str]]:
+    places = np.linspace(0, len(samples) - 1, min(len(samples), SAMPLES_SHOWN))
+    return [samples[round(place)] for place in places]
+
+
+def _notes(run: Record) -> Table:
+    names = list(dict.fromkeys(name for stage in run.stages for name in stage.notes))
+    header = [name.replace("dist_", "dist-").replace("_", " ").capitalize() for name in names]
+    rows = [
+        [stage.task, *(number(stage.notes.get(name), ".4g") for name in names)]
+        for stage in run.stages
+        if stage.notes
+    ]
+    caption = "Dist-n is the percentage of the pseudo samples' word n-grams that are distinct."
+    caption = caption if any(name.startswith("Dist-") for name in header) else ""
+    return Table("The method's own figures", ["Learning", *header], rows, caption)

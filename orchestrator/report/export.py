@@ -1,0 +1,130 @@
+"""A workspace's results as files: every figure as CSV and Parquet, and the tables as LaTeX."""
+
+import csv
+import io
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from orchestrator.jobs import Job, Sweep
+from orchestrator.report.latex import latex_table
+from orchestrator.report.page import find_jobs, write_file
+from orchestrator.report.search import trials_table
+from orchestrator.statistics.study import Analysis, analyse_study
+from orchestrator.statistics.tables import all_tables
+from trainers.storage import Store
+
+Row = dict[str, Any]
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def export_tables(store: Store, folder: Path) -> list[Path]:
+    """Write a CSV and a Parquet file of each kind of row, and `tables.tex`."""
+    found: dict[str, list[Row]] = defaultdict(list)
+    latex = [r"% Needs \usepackage{booktabs}, and LuaLaTeX or XeLaTeX for non-Latin names."]
+    for job in find_jobs(store):
+        analysis = analyse_study(job.records(store))
+        for name, row in _rows(job, analysis):
+            found[name].append({"job": job.name, "job_key": job.key, **row})
+        tables = all_tables(analysis) + ([trials_table(job.sweep)] if job.sweep else [])
+        latex += [latex_table(table, job.name) for table in tables if table.rows]
+    paths = [write_file(folder / "tables.tex", ("\n\n".join(latex) + "\n").encode())]
+    for name, rows in found.items():
+        names = dict.fromkeys(column for row in rows for column in row)
+        table = pa.table({column: _column([row.get(column) for row in rows]) for column in names})
+        paths.append(write_file(folder / f"{name}.csv", _csv(table)))
+        paths.append(write_file(folder / f"{name}.parquet", _parquet(table)))
+    return paths
+
+
+def _rows(job: Job, analysis: Analysis) -> Iterator[tuple[str, Row]]:
+    for name, method in analysis["methods"].items():
+        for kind, row in _method_rows(method, analysis["split"]):
+            yield kind, {"method": name, **row}
+    for pair in analysis["comparisons"]:
+        yield "comparisons", _flat(pair)
+    if job.sweep:
+        yield from (("trials", row) for row in _trial_rows(job.sweep))
+
+
+def _method_rows(method: Analysis, split: str) -> Iterator[tuple[str, Row]]:
+    if method["mean"] is None:
+        return
+    names = "mean", "ci95", "aopd", "mopd", "order_variance", "seed_variance"
+    summary = _flat({name: method[name] for name in names})
+    summary["worst_order_mean"] = method["worst_order"]["mean"]
+    summary |= {name: found["mean"] for name, found in method["metrics"].items() if name != "score"}
+    yield "methods", {"split": split, "runs": len(method["runs"]), **summary}
+    for task, opd in method["opd"].items():
+        yield (
+            "tasks",
+            {"split": split, "task": task, "mean": method["task_means"][task], "opd": opd},
+        )
+    yield from (("interference", {"split": split, **pair}) for pair in method["interference"])
+    for run in method["runs"]:
+        which = {"order": ",".join(run["tasks"]), "seed": run["seed"]}
+        yield "runs", {**which, "split": split, **run["metrics"]}
+        yield from (("scores", {**which, **row}) for row in _score_rows(run))
+
+
+def _score_rows(run: Analysis) -> Iterator[Row]:
+    tasks = run["tasks"]
+    for step, (dev, test) in enumerate(zip(run["dev"], run["test"], strict=True)):
+        for task, on_dev, on_test in zip(tasks, dev, test, strict=True):
+            if on_dev is not None or on_test is not None:
+                place = {"step": step + 1, "after": tasks[step], "task": task}
+                yield {**place, "dev": on_dev, "test": on_test}
+
+
+def _trial_rows(sweep: Sweep) -> Iterator[Row]:
+    for trial in sweep.trials:
+        values = trial.values if trial.state == "complete" else []
+        yield {
+            "number": trial.number,
+            "state": trial.state,
+            "best": trial.number == sweep.best,
+            "pareto": trial.number in sweep.pareto,
+            **dict(zip(sweep.objectives, values, strict=False)),
+            **{f"params.{name}": value for name, value in trial.params.items()},
+            "error": trial.error,
+        }
+
+
+def _flat(row: Row) -> Row:
+    """With the interval as two columns, in its place."""
+    low, high = row["ci95"] or (None, None)
+    parts = (
+        {"ci95_low": low, "ci95_high": high} if k == "ci95" else {k: v} for k, v in row.items()
+    )
+    return {name: value for part in parts for name, value in part.items()}
+
+
+def _column(values: list[Any]) -> pa.Array:
+    """A setting may be a number in one trial and a word or a list in another: then it is text."""
+    kinds = {type(value) for value in values if value is not None}
+    if kinds <= {int, float} or kinds == {bool}:
+        return pa.array(values, None if kinds else pa.float64())
+    return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+def _csv(table: pa.Table) -> bytes:
+    file = io.StringIO()
+    rows = [table.column_names, *(row.values() for row in table.to_pylist())]
+    csv.writer(file).writerows(map(_inert, row) for row in rows)
+    return file.getvalue().encode()
+
+
+def _inert(value: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    risky = isinstance(value, str) and value.lstrip().startswith(FORMULA_STARTS)
+    return f"'{value}" if risky else value
+
+
+def _parquet(table: pa.Table) -> bytes:
+    file = io.BytesIO()
+    pq.write_table(table, file)
+    return file.getvalue()

@@ -1,0 +1,180 @@
+"""What a sweep tried, what it found, and which settings mattered."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from orchestrator.jobs import Sweep, Trial
+from orchestrator.report.blocks import Block, Chart, Fold
+from orchestrator.report.figures import HALF, INK, PALETTE, short, styled, svg
+from orchestrator.statistics.tables import UNDEFINED, Table, number
+
+BLUE, ORANGE, GREY, RED = PALETTE[0], PALETTE[1], "#a9b2bf", PALETTE[3]
+FEWEST_TRIALS, TRIALS_SHOWN = 4, 100
+
+
+def search_blocks(sweep: Sweep) -> Iterator[Block]:
+    if complete := completed(sweep):
+        yield _history(sweep)
+        if shares := importance(complete):
+            yield _importance_chart(shares, _objective(sweep, 0), len(complete))
+        if len(sweep.objectives) > 1:
+            yield _pareto(sweep)
+    if best := best_trial(sweep):
+        rows = [[name, _setting(value)] for name, value in best.params.items()]
+        yield Table(f"Best settings on dev: trial {best.number}", ["Setting", "Value"], rows)
+    if any(trial.progress for trial in sweep.trials):
+        yield _progress(sweep)
+    yield Fold("Trials", [trials_table(sweep, TRIALS_SHOWN)], opened=not complete)
+
+
+def completed(sweep: Sweep) -> list[Trial]:
+    """The best first."""
+    trials = [trial for trial in sweep.trials if trial.state == "complete"]
+    return sorted(trials, key=lambda trial: trial.values[0], reverse=_maximises(sweep))
+
+
+def best_trial(sweep: Sweep) -> Trial | None:
+    return next((trial for trial in sweep.trials if trial.number == sweep.best), None)
+
+
+def importance(trials: Sequence[Trial]) -> dict[str, float]:
+    """Each setting's share of the first objective's variance, in a forest of random trees."""
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    values = [trial.values[0] for trial in trials]
+    rng = np.random.default_rng(0)
+    columns = {name: _encode(trials, name, rng) for name in _names(trials)}
+    columns = {name: column for name, column in columns.items() if np.ptp(column)}
+    if len(trials) < FEWEST_TRIALS or not columns or not np.ptp(values):
+        return {}
+    forest = ExtraTreesRegressor(random_state=0).fit(np.transpose(list(columns.values())), values)
+    shares = zip(columns, forest.feature_importances_.tolist(), strict=True)
+    return dict(sorted(shares, key=lambda item: -item[1]))
+
+
+def _encode(trials: Sequence[Trial], name: str, rng: np.random.Generator) -> np.ndarray:
+    """Ranks, which suit linear and logarithmic ranges alike.
+
+    A trial without the setting borrows another's at random. Marking it absent would give the
+    setting credit for the choice that it is conditional on.
+    """
+    given = [trial.params[name] for trial in trials if name in trial.params]
+    filled = [trial.params.get(name, given[rng.integers(len(given))]) for trial in trials]
+    if not all(isinstance(value, int | float) for value in given):
+        filled = list(map(str, filled))
+    return np.unique(filled, return_inverse=True)[1]
+
+
+def trials_table(sweep: Sweep, most: int | None = None) -> Table:
+    trials = completed(sweep) + [trial for trial in sweep.trials if trial.state != "complete"]
+    names, objectives = _names(trials), range(len(sweep.objectives))
+    rows = [
+        [str(trial.number), trial.state + (f": {trial.error[:120]}" if trial.error else "")]
+        + [
+            number(trial.values[i] if trial.state == "complete" else None, ",.2f")
+            for i in objectives
+        ]
+        + [_setting(trial.params.get(name, UNDEFINED)) for name in names]
+        for trial in trials[:most]
+    ]
+    header = ["Trial", "State", *(_objective(sweep, i) for i in objectives), *names]
+    caption = "" if len(rows) == len(trials) else f"{len(rows)} of {len(trials)} are shown."
+    return Table("Trials on dev, the best first", header, rows, caption, words=(0, 1))
+
+
+@styled()
+def _history(sweep: Sweep) -> Chart:
+    trials = sorted(completed(sweep), key=lambda trial: trial.number)
+    numbers, values = [trial.number for trial in trials], [trial.values[0] for trial in trials]
+    figure, axes = _canvas("Trial", f"{_objective(sweep, 0)} on dev")
+    record = (np.maximum if _maximises(sweep) else np.minimum).accumulate(values)
+    axes.step(numbers, record, where="post", color=ORANGE)
+    axes.plot(numbers, values, "o", color=BLUE, markersize=5)
+    legend = {"complete": BLUE, "best so far": ORANGE}
+    for state, colour in ("pruned", GREY), ("failed", RED):
+        if stopped := [trial.number for trial in sweep.trials if trial.state == state]:
+            foot = axes.get_xaxis_transform()
+            axes.plot(
+                stopped, [0.025] * len(stopped), "|", color=colour, ms=8, mew=2, transform=foot
+            )
+            legend[state] = colour
+    axes.margins(y=0.12)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    caption = "Trials that ended early have no value, and are marked along the foot."
+    return Chart("Search history", svg(figure), caption if len(legend) > 2 else "", legend)
+
+
+@styled()
+def _importance_chart(shares: dict[str, float], objective: str, trials: int) -> Chart:
+    figure, axes = _canvas(f"Share of the variance in {objective.lower()}, %", "")
+    figure.set_figheight(max(3, 0.25 * len(shares)))
+    bars = axes.barh(range(len(shares)), [100 * s for s in shares.values()], 0.6, color=BLUE)
+    axes.bar_label(bars, fmt="%.0f", padding=3)
+    axes.set_yticks(range(len(shares)), map(short, shares), color=INK)
+    axes.invert_yaxis()
+    axes.grid(False, axis="y")
+    caption = f"From random trees fitted to the {trials} complete trials: rough with under 30."
+    return Chart("Parameter importance", svg(figure), caption)
+
+
+@styled()
+def _pareto(sweep: Sweep) -> Chart:
+    figure, axes = _canvas(f"{_objective(sweep, 1)} on dev", f"{_objective(sweep, 0)} on dev")
+    points = {trial.number: (trial.values[1], trial.values[0]) for trial in completed(sweep)}
+    axes.plot(*zip(*points.values(), strict=True), "o", color=GREY, markersize=5)
+    front = sorted(sweep.pareto, key=points.__getitem__)
+    axes.plot(*zip(*map(points.__getitem__, front), strict=True), "o-", color=ORANGE, markersize=6)
+    for trial in front:
+        axes.annotate(str(trial), points[trial], (-5, 4), textcoords="offset points", ha="right")
+    axes.margins(0.1)
+    caption = "No trial beats a numbered one on both objectives."
+    return Chart("Pareto front", svg(figure), caption, {"front": ORANGE, "other trials": GREY})
+
+
+@styled()
+def _progress(sweep: Sweep) -> Chart:
+    figure, axes = _canvas("Tasks learned", "Dev value so far")
+    legend = {"pruned": GREY, "complete": BLUE, "best": ORANGE}
+    for layer, (kind, colour) in enumerate(legend.items(), 2):
+        for trial in sweep.trials:
+            if trial.progress and kind == ("best" if trial.number == sweep.best else trial.state):
+                done, values = zip(*trial.progress, strict=True)
+                width, alpha = (2, 1) if kind == "best" else (1, 0.6)
+                axes.plot(
+                    done,
+                    values,
+                    "o-",
+                    markevery=[-1],
+                    c=colour,
+                    lw=width,
+                    alpha=alpha,
+                    zorder=layer,
+                )
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    return Chart("Trials along the stream", svg(figure), legend=legend)
+
+
+def _canvas(x: str, y: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(HALF, 3))
+    return figure, figure.add_subplot(xlabel=x, ylabel=y)
+
+
+def _maximises(sweep: Sweep) -> bool:
+    return next(iter(sweep.objectives.values())) == "maximize"
+
+
+def _objective(sweep: Sweep, index: int) -> str:
+    return list(sweep.objectives)[index].replace("_", " ").capitalize()
+
+
+def _names(trials: Sequence[Trial]) -> list[str]:
+    return sorted({name for trial in trials for name in trial.params})
+
+
+def _setting(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
