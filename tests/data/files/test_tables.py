@@ -151,6 +151,7 @@ def test_json_numbers_keep_their_digits(write):
     [
         ("a.csv", "text,intent,slots\nto Rome,fly,O B-city\n"),
         ("a.csv", "tokens,intent,tags\n\"['to', 'Rome']\",fly,\"['O', 'S-city']\"\n"),
+        ("a.csv", "tokens,intent,tags\n['to' 'Rome'],fly,['O' 'B-city']\n"),
         ("a.json", '{"sentence": ["to", "Rome"], "intent": "fly", "ner_tags": ["O", "B-city"]}'),
         (
             "a.jsonl",

@@ -88,7 +88,8 @@ def picked(row: Row, layout: Mapping[Role, str]) -> Iterator[Cells]:
     elif "slots" in cells or not layout["text"].lower().endswith("s"):
         yield cells | {"text": None, "tokens": texts}
     else:
-        yield from (cells | {"text": text} for text in texts)
+        for text in texts:
+            yield cells | {"text": text}
 
 
 def utterance(cells: Cells) -> str:

@@ -1,7 +1,9 @@
 """A cell that holds slots, either as a tag for each token or as spans of the text."""
 
 import ast
+import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from trainers.data.files.table import is_blank
@@ -9,6 +11,8 @@ from trainers.data.task import Slot
 from trainers.errors import InputError
 
 _TAG = re.compile(r"O|[BIESLU]-\S+", re.IGNORECASE)
+_PRINTED_LIST = re.compile(r"""\[\s*['"{(\[\]]""")
+_QUOTED = re.compile(r"""('(?:\\.|[^'\\])*+'?|"(?:\\.|[^"\\])*+"?)(\s+(?=['"]))?""")
 _NAME_KEYS = ("entity", "slot", "name", "label", "type")
 
 
@@ -22,12 +26,17 @@ def items(cell: Any) -> list[Any]:
         return []
     if not isinstance(cell, str):
         return list(cell) if isinstance(cell, list | tuple) else [cell]
-    if re.fullmatch(r"""\[\s*(['"{(\[].*['"})\]]\s*)?\]""", cell.strip(), re.DOTALL):
-        try:
-            return list(ast.literal_eval(cell.strip()))
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            pass  # Brackets that are only text.
+    cell = cell.strip()
+    if _PRINTED_LIST.match(cell):
+        for parse in (json.loads, _python_list):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return list(parse(cell))
     return cell.split()
+
+
+def _python_list(cell: str) -> Any:
+    """NumPy prints `['to' 'Rome']` without commas, which Python would read as one string."""
+    return ast.literal_eval(_QUOTED.sub(lambda match: match[1] + "," * bool(match[2]), cell))
 
 
 def is_span(item: Any) -> bool:
