@@ -1,0 +1,8 @@
+# A-GEM on a prototypical network. The memory stays as large as PLE's.
+method: pn-agem
+search:
+  learning_rate: {low: 5.0e-6, high: 5.0e-4, log: true}
+  temperature: {low: 0.02, high: 0.5, log: true}
+  episodes: [20, 40, 80, 160]
+  ways: [8, 16, 32]
+  replay_ways: [8, 16, 32]
