@@ -1,0 +1,42 @@
+"""AdapterCL (Madotto et al. 2021)."""
+
+from typing import cast
+
+from pydantic import Field
+from torch import nn
+
+from trainers.methods.base import Context
+from trainers.methods.generative.base import GenerativeSettings
+from trainers.methods.generative.growing import GrowingMethod
+from trainers.methods.registry import register
+from trainers.models.prefix_adapter import PrefixAdapter
+from trainers.training import trainable
+
+
+class AdapterCLSettings(GenerativeSettings):
+    adapter_rank: int = Field(100, ge=1, le=2048)
+    """The adapters' inner width."""
+
+
+@register
+class AdapterCL(GrowingMethod):
+    """Residual adapters for each task; without a task, those least perplexed by the text."""
+
+    name = "adaptercl"
+    source = "Madotto et al. 2021"
+    stores = "adapters for each task"
+    Settings = AdapterCLSettings
+    isolated = True
+
+    def __init__(self, settings: AdapterCLSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.parts["adapters"] = self.adapters = nn.ModuleList()
+
+    def grow(self) -> None:
+        self.adapters.append(self.decoder.new_modules(0, self.settings.adapter_rank))
+
+    def changeable(self, number: int) -> list[nn.Parameter]:
+        return trainable(self.adapters[number])
+
+    def modules(self, task: str) -> PrefixAdapter:
+        return cast(PrefixAdapter, self.adapters[self.numbers[task]])

@@ -1,0 +1,30 @@
+"""EWC, elastic weight consolidation (Kirkpatrick et al. 2017)."""
+
+from torch import Tensor
+
+from trainers.methods.generative.importance import ImportanceMethod
+from trainers.methods.generative.prompts import Row
+from trainers.methods.registry import register
+from trainers.models.continuations import continuation_loss
+
+
+@register
+class EWC(ImportanceMethod):
+    """Hold weights near their values after each old task, by their Fisher information for it."""
+
+    name = "ewc"
+    source = "Kirkpatrick et al. 2017"
+
+    def importance(self, row: Row) -> Tensor:
+        """The diagonal of the empirical Fisher information of p(answer | question)."""
+        answer = row.answering(sequence_weight=0, answer_weight=1)
+        surprise, _ = continuation_loss(self.decoder, [answer], self.shared_modules)
+        return self.gradient(surprise).square_()
+
+    def consolidate(self, importance: Tensor) -> None:
+        """Each task adds F / 2 * (weight - its value now)^2. But for a constant, a sum of such
+        terms is a single one, anchored at the mean of their anchors weighted by F."""
+        added = importance / 2
+        self.stiffness = self.stiffness + added
+        share = (added / self.stiffness).where(self.stiffness > 0, 1)
+        self.anchor = self.anchor.lerp(self.weights().detach(), share)

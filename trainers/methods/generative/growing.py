@@ -1,0 +1,53 @@
+"""What AdapterCL, HAT and CTR share: a frozen language model, and plug-ins that grow by task."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import Any
+
+from torch import nn
+
+from trainers.lesson import Lesson
+from trainers.methods.base import Context, Footprint
+from trainers.methods.generative.base import GenerativeMethod, GenerativeSettings
+from trainers.methods.generative.prompts import Row
+from trainers.state import State
+from trainers.training import size
+
+
+class GrowingMethod(GenerativeMethod):
+    def __init__(self, settings: GenerativeSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.numbers: dict[str, int] = {}
+        """Each task's place in the lists of parts."""
+
+    @abstractmethod
+    def grow(self) -> None:
+        """Add the parts for one more task."""
+
+    @abstractmethod
+    def changeable(self, number: int) -> list[nn.Parameter]:
+        """The parameters that learning a task may change."""
+
+    def fit(self, lesson: Lesson, rows: list[Row]) -> None:
+        if lesson.name not in self.numbers:
+            self.numbers[lesson.name] = len(self.numbers)
+            self.grow()
+        self.train(lesson, rows)
+
+    def trained_parameters(self, task: str) -> Iterable[Any]:
+        return self.changeable(self.numbers[task])
+
+    def state(self) -> State:
+        state = super().state()
+        state.data["numbers"] = self.numbers
+        return state
+
+    def restore(self, state: State) -> None:
+        self.numbers = dict(state.data["numbers"])
+        for _ in self.numbers:
+            self.grow()
+        super().restore(state)
+
+    def footprint(self) -> Footprint:
+        latest = self.changeable(len(self.numbers) - 1) if self.numbers else []
+        return super().footprint()._replace(trainable_parameters=size(latest))

@@ -1,0 +1,87 @@
+"""What EWC and MAS share: a spring on each weight, as stiff as the weight is important."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from trainers.lesson import Lesson
+from trainers.methods.base import Context, Footprint
+from trainers.methods.generative.base import GenerativeMethod, TuningSettings
+from trainers.methods.generative.prompts import Row
+from trainers.state import State
+from trainers.training import sample, size, trainable
+
+
+class ImportanceSettings(TuningSettings):
+    penalty: float = Field(1.0, ge=0)
+    """The strength of the penalty on moving important weights: lambda."""
+    importance_rows: int = Field(128, ge=1)
+    """Importance is averaged over a random sample of this many of a task's rows."""
+
+
+class ImportanceMethod(GenerativeMethod):
+    """Adds lambda * sum(stiffness * (weight - anchor)^2) to the loss, over the trained weights."""
+
+    stores = "the model, and an importance and an anchor for each trained weight"
+    Settings = ImportanceSettings
+    settings: ImportanceSettings
+
+    def __init__(self, settings: ImportanceSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.anchor = self.weights().detach()
+        self.stiffness = torch.zeros_like(self.anchor)
+
+    @abstractmethod
+    def importance(self, row: Row) -> Tensor:
+        """Each weight's importance for one row."""
+
+    @abstractmethod
+    def consolidate(self, importance: Tensor) -> None:
+        """Add the task just learned to `stiffness` and `anchor`."""
+
+    def fit(self, lesson: Lesson, rows: list[Row]) -> None:
+        self.train(lesson, rows)
+        rows = sample(rows, self.settings.importance_rows, self.rng(lesson.name, "importance"))
+        total = torch.zeros_like(self.anchor)
+        self.decoder.dropout = 0.0
+        try:
+            for done, row in enumerate(rows):
+                lesson.progress("importance", done, len(rows))
+                total += self.importance(row)
+        finally:
+            self.decoder.dropout = self.settings.dropout
+        self.consolidate(total / len(rows))
+
+    def loss(self, rows: Sequence[Row], lesson: Lesson, progress: float) -> Tensor:
+        loss = super().loss(rows, lesson, progress)
+        if not self.learned:
+            return loss
+        drift = (self.stiffness * (self.weights() - self.anchor).square()).sum()
+        lesson.log(penalty=self.settings.penalty * drift)
+        return loss + self.settings.penalty * drift
+
+    def weights(self) -> Tensor:
+        """The trained weights as one vector."""
+        return torch.cat([weight.flatten() for weight in trainable(self.parts)])
+
+    def gradient(self, value: Tensor) -> Tensor:
+        """A value's gradient by `weights`."""
+        parts = torch.autograd.grad(value, trainable(self.parts))
+        return torch.cat([part.flatten() for part in parts])
+
+    def state(self) -> State:
+        state = super().state()
+        state.tensors |= {"stiffness": self.stiffness, "anchor": self.anchor}
+        return state
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.stiffness.copy_(state.tensors["stiffness"])
+        self.anchor.copy_(state.tensors["anchor"])
+
+    def footprint(self) -> Footprint:
+        trained, stored, _ = super().footprint()
+        return Footprint(trained, stored + size([self.stiffness, self.anchor]))

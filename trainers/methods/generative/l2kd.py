@@ -1,0 +1,62 @@
+"""L2KD, lifelong language knowledge distillation (Chuang et al. 2020), in its Word-KD form."""
+
+from collections.abc import Sequence
+
+from pydantic import Field
+from torch import Tensor
+
+from trainers.lesson import Lesson
+from trainers.methods.base import Footprint
+from trainers.methods.generative.lamol import LamolSettings, LamolT
+from trainers.methods.generative.prompts import Row
+from trainers.methods.registry import register
+from trainers.models.continuations import continuation_loss, hidden_states
+from trainers.models.head import Teacher
+from trainers.training import seeded
+
+
+class L2KDSettings(LamolSettings):
+    kd_alpha: float = Field(1.0, ge=0, le=1)
+    """The share of distillation in a new row's loss. The rest is cross-entropy."""
+    kd_temperature: float = Field(2.0, gt=0)
+    """What logits are divided by in distillation: tau."""
+
+
+@register
+class L2KD(LamolT):
+    """LAMOL, with each new task distilled from a teacher that has learned that task alone."""
+
+    name = "l2kd"
+    source = "Chuang et al. 2020"
+    Settings = L2KDSettings
+    settings: L2KDSettings
+    teacher: Teacher | None = None
+
+    def fit(self, lesson: Lesson, rows: list[Row]) -> None:
+        super().fit(lesson, self.ask_teacher(lesson, rows))
+        self.teacher = None
+
+    def loss(self, rows: Sequence[Row], lesson: Lesson, progress: float) -> Tensor:
+        """New rows carry their teacher's states and are distilled. Pseudo rows are not."""
+        answering, modules = [self.answering(row) for row in rows], self.shared_modules
+        total, _ = continuation_loss(self.decoder, answering, modules, teacher=self.teacher)
+        return total / len(rows)
+
+    def ask_teacher(self, lesson: Lesson, rows: list[Row]) -> list[Row]:
+        """Train a teacher from the pretrained weights, and keep only what it says of the rows."""
+        settings = self.settings
+        alone = Lesson(lesson.name, lesson.train)
+        alone.progress = lambda _, step, steps: lesson.progress("teacher", step, steps)
+        with seeded(self.context.seed, lesson.name, "teacher"):
+            teacher = LamolT(settings, self.context)
+            teacher.train(alone, rows)
+        decoder = teacher.decoder
+        head = decoder.head.detach().to(decoder.dtype)
+        self.teacher = Teacher(head, settings.kd_alpha, settings.kd_temperature, "kl")
+        states = hidden_states(decoder, [row.answering() for row in rows], teacher.shared_modules)
+        return [row._replace(teacher=own) for row, own in zip(rows, states, strict=True)]
+
+    def footprint(self) -> Footprint:
+        """The teacher is trained too, but not kept."""
+        trained, stored, _ = super().footprint()
+        return Footprint(2 * trained, stored)

@@ -1,0 +1,107 @@
+"""LAMOL, language modelling for lifelong language learning (Sun et al. 2019).
+
+A row reads: a generation token, the utterance, the task's question, the answer. After the token
+alone, the model writes whole rows of old tasks.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from trainers.lesson import Lesson
+from trainers.methods.generative.base import GenerativeMethod
+from trainers.methods.generative.prompts import Prompt, Row
+from trainers.methods.generative.replay import SHOWN_SAMPLES, ReplaySettings
+from trainers.methods.registry import register
+from trainers.models.continuations import Continuation, surprise
+from trainers.models.generation import generate, top_k
+
+QUESTIONS = {"intent": "what is the intent?", "slots": "what are the slots and values?"}
+
+
+class LamolSettings(ReplaySettings):
+    replay_ratio: float = Field(0.2, ge=0, le=10)
+    """Pseudo samples drawn for each row of the new task: gamma. Malformed ones are dropped."""
+    top_k: int = Field(20, ge=1)
+    """Pseudo samples are drawn from this many of the likeliest tokens."""
+
+
+@register
+class LamolT(GenerativeMethod):
+    """Replay rows that the model writes after each old task's own token, equally many for each."""
+
+    name = "lamol-t"
+    source = "Sun et al. 2019"
+    stores = "the model; no rows"
+    Settings: type[LamolSettings] = LamolSettings
+    token = "[{task}]"
+
+    def around(self, task: str) -> tuple[str, str]:
+        return f'{self.token} "', f'" In the {task} task, {QUESTIONS[self.context.target]} Answer:'
+
+    def fit(self, lesson: Lesson, rows: list[Row]) -> None:
+        self.train(lesson, rows + self.replay(lesson))
+
+    def replay(self, lesson: Lesson) -> list[Row]:
+        """Pseudo rows, from equally many attempts for each generation token."""
+        by_token = defaultdict(list)
+        for prompt in map(self.prompt, sorted(self.learned)):
+            by_token[prompt.prefix].append(prompt)
+        count = math.ceil(self.settings.replay_ratio * len(lesson.train) / max(len(by_token), 1))
+        if not by_token or not count:
+            return []
+        kept = []
+        for index, prompts in enumerate(by_token.values()):
+            lesson.progress("sampling", index, len(by_token))
+            written = self._write(prompts, count)
+            for prompt in prompts:
+                rows = self._read(prompt, written)
+                kept += rows
+                lesson.pseudo_texts[prompt.task] = [row.example.text for row in rows]
+                lesson.samples += [
+                    {"task": task, "text": example.text, "label": prompt.answers.write(example)}
+                    for task, example, *_ in rows[:SHOWN_SAMPLES]
+                ]
+        rejected = 100 - 100 * len(kept) / (count * len(by_token))
+        lesson.notes |= {"pseudo_samples": len(kept), "pseudo_rejected": rejected}
+        return kept
+
+    def _write(self, prompts: list[Prompt], count: int) -> list[str]:
+        """What the model writes after the token that these prompts share, if it comes to an end."""
+        limit = max(sum(self.longest[prompt.task]) + len(prompt.postfix) for prompt in prompts)
+        first, choose = prompts[0], top_k(self.settings.top_k)
+        written = generate(
+            self.decoder,
+            first.prefix,
+            [[]] * count,
+            limit,
+            {first.end},
+            choose,
+            self.shared_modules,
+        )
+        return [first.text(tokens) for tokens in written if tokens[-1] == first.end]
+
+    def _read(self, prompt: Prompt, written: list[str]) -> list[Row]:
+        """The texts that ask this task's question once, and answer it with the task's labels."""
+        question, answers = self.around(prompt.task)[1], prompt.answers
+        parts = [text.split(question) for text in written if text.count(question) == 1]
+        examples = [answers.read(answer, text.strip()) for text, answer in parts if text.strip()]
+        return prompt.rows([e for e in examples if answers.known(e) == e and prompt.fits(e)])
+
+
+@register
+class LamolG(LamolT):
+    """Replay rows that the model writes after one token, of whichever old task it chooses."""
+
+    name = "lamol-g"
+    token = "[GEN]"
+
+    def familiarity(self, texts: Sequence[str], task: str) -> list[float]:
+        """All tasks start alike, so the question that follows the text is scored with it."""
+        prompt = self.prompt(task)
+        utterances = prompt.utterances(texts)
+        rows = [Continuation(prompt.prefix, tokens + prompt.postfix) for tokens in utterances]
+        totals = surprise(self.decoder, rows, self.shared_modules).tolist()
+        return [math.exp(-x / (len(u) + 1)) for x, u in zip(totals, utterances, strict=True)]

@@ -1,0 +1,3 @@
+small: &quick
+  memory_size: 100
+base: *quick

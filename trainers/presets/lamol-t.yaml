@@ -1,0 +1,2 @@
+paper:
+  sequence_weight: 0.25 # LAMOL's lambda
