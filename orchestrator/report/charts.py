@@ -75,10 +75,11 @@ def task_curves(analysis: Analysis) -> Chart:
     tasks = names[:MOST_PANELS]
     rows = math.ceil(len(tasks) / PANELS_IN_A_ROW)
     figure = Figure(figsize=(FULL, 0.4 + 1.9 * rows))
+    figure.set_layout_engine("constrained", hspace=0.08, wspace=0.05)
     for index, task in enumerate(tasks, 1):
         axes = figure.add_subplot(rows, math.ceil(len(tasks) / rows), index)
         for name, method in analysis["methods"].items():
-            points = defaultdict(list)
+            points: dict[float, list[float]] = defaultdict(list)
             for run in (run for run in method["runs"] if task in run["tasks"]):
                 place = run["tasks"].index(task)
                 for since, row in enumerate(run[analysis["split"]][place:]):
@@ -86,7 +87,8 @@ def task_curves(analysis: Analysis) -> Chart:
                         points[since].append(row[place])
             _band(axes, points, colour[name])
         axes.set(title=short(task), xlim=(-0.3, len(names) - 0.7))
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axes.grid(False, axis="x")
     figure.supxlabel("Tasks learned since", color=axes.xaxis.label.get_color(), fontsize=9)
     caption = ""
     if any(len(method["runs"]) > 1 for method in analysis["methods"].values()):
@@ -102,7 +104,7 @@ def _band(axes: Axes, points: Mapping[float, Sequence[float]], colour: str) -> N
     low, middle, high = ([f(points[x]) for x in places] for f in (np.min, np.mean, np.max))
     axes.fill_between(places, low, high, color=colour, alpha=0.13, linewidth=0)
     axes.plot(places, middle, color=colour, marker="o", markevery=[-1] if places else None)
-    axes.xaxis.set_major_locator(MaxNLocator(9, integer=True, min_n_ticks=1))
+    axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
 
 
 @styled()

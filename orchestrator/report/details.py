@@ -8,10 +8,12 @@ from orchestrator.report.blocks import Block, HeatMap
 from orchestrator.report.charts import feature_map
 from orchestrator.statistics.study import Analysis
 from orchestrator.statistics.tables import Table, number
+from trainers.metrics import Scores
 from trainers.record import Record, Scored
 
 CONFUSIONS_SHOWN, SAMPLES_SHOWN = 12, 12
 FEWEST_POINTS = 8
+GRAMS = range(1, 5)
 
 
 def interference_map(method: Analysis) -> HeatMap:
@@ -37,7 +39,7 @@ def closer_look(run: Record, split: Scored) -> Iterator[Block]:
     if plottable:
         weakest = min(plottable, key=lambda task: finals.get(task, {}).get("score") or 0)
         yield feature_map(weakest, run.closing.features[weakest])
-    yield from (_confusions(run), _samples(run), _notes(run))
+    yield from (_confusions(run), _samples(run), _diversity(run), _notes(run))
 
 
 def _confusions(run: Record) -> Table:
@@ -64,14 +66,28 @@ def _evenly(samples: Sequence[dict[str, str]]) -> list[dict[str, str]]:
     return [samples[round(place)] for place in places]
 
 
+def _diversity(run: Record) -> Table:
+    def cell(notes: Scores, n: int) -> str:
+        return f"{number(notes[f'pseudo_dist_{n}'])} ({number(notes[f'real_dist_{n}'])})"
+
+    return Table(
+        "Diversity of pseudo samples (and of as many real ones)",
+        ["Learning", *(f"Dist-{n}" for n in GRAMS)],
+        [
+            [stage.task, *(cell(stage.notes, n) for n in GRAMS)]
+            for stage in run.stages
+            if "pseudo_dist_1" in stage.notes
+        ],
+        "Dist-n is the percentage of word n-grams that are distinct.",
+    )
+
+
 def _notes(run: Record) -> Table:
-    names = list(dict.fromkeys(name for stage in run.stages for name in stage.notes))
-    header = [name.replace("dist_", "dist-").replace("_", " ").capitalize() for name in names]
+    names = sorted({name for stage in run.stages for name in stage.notes if "_dist_" not in name})
+    header = ["Learning", *(name.replace("_", " ").capitalize() for name in names)]
     rows = [
-        [stage.task, *(number(stage.notes.get(name), ".4g") for name in names)]
+        [stage.task, *(number(stage.notes.get(name), ".5g") for name in names)]
         for stage in run.stages
-        if stage.notes
+        if stage.notes.keys() & names
     ]
-    caption = "Dist-n is the percentage of the pseudo samples' word n-grams that are distinct."
-    caption = caption if any(name.startswith("Dist-") for name in header) else ""
-    return Table("The method's own figures", ["Learning", *header], rows, caption)
+    return Table("The method's own figures", header, rows)

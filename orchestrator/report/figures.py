@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import cycle
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -24,7 +25,7 @@ PALETTE = [
 HALF, FULL = 5.4, 11.4
 """The widths, in inches, of a figure beside another and of one alone."""
 LONGEST_LABEL = 24
-STYLE = {
+STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "everlearn",
@@ -92,7 +93,7 @@ def shades(heat: HeatMap) -> list[list[tuple[str, str, str]]]:
         if value is None:
             return "", "#f8f9fb", INK
         colour = matplotlib.colormaps[palette](0.5 + 0.8 * ((value - low) / (high - low) - 0.5))
-        light = np.dot(colour[:3], (0.3, 0.59, 0.11)) > 0.53
+        light = np.dot(colour[:3], (0.3, 0.59, 0.11)) > 0.5
         return number(value), to_hex(colour), INK if light else "#ffffff"
 
     return [[shade(value) for value in row] for row in heat.values]

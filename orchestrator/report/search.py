@@ -24,11 +24,11 @@ def search_blocks(sweep: Sweep) -> Iterator[Block]:
             yield _importance_chart(shares, _objective(sweep, 0), len(complete))
         if len(sweep.objectives) > 1:
             yield _pareto(sweep)
+    if any(trial.progress for trial in sweep.trials):
+        yield _progress(sweep)
     if best := best_trial(sweep):
         rows = [[name, _setting(value)] for name, value in best.params.items()]
         yield Table(f"Best settings on dev: trial {best.number}", ["Setting", "Value"], rows)
-    if any(trial.progress for trial in sweep.trials):
-        yield _progress(sweep)
     yield Fold("Trials", [trials_table(sweep, TRIALS_SHOWN)], opened=not complete)
 
 
@@ -43,8 +43,8 @@ def best_trial(sweep: Sweep) -> Trial | None:
 
 
 def importance(trials: Sequence[Trial]) -> dict[str, float]:
-    """Each setting's share of the first objective's variance, in a forest of random trees."""
-    from sklearn.ensemble import ExtraTreesRegressor
+    """Each setting's share of the first objective's variance, in a random forest."""
+    from sklearn.ensemble import RandomForestRegressor
 
     values = [trial.values[0] for trial in trials]
     rng = np.random.default_rng(0)
@@ -52,7 +52,7 @@ def importance(trials: Sequence[Trial]) -> dict[str, float]:
     columns = {name: column for name, column in columns.items() if np.ptp(column)}
     if len(trials) < FEWEST_TRIALS or not columns or not np.ptp(values):
         return {}
-    forest = ExtraTreesRegressor(random_state=0).fit(np.transpose(list(columns.values())), values)
+    forest = RandomForestRegressor(random_state=0).fit(np.transpose(list(columns.values())), values)
     shares = zip(columns, forest.feature_importances_.tolist(), strict=True)
     return dict(sorted(shares, key=lambda item: -item[1]))
 
@@ -118,7 +118,7 @@ def _importance_chart(shares: dict[str, float], objective: str, trials: int) -> 
     axes.set_yticks(range(len(shares)), map(short, shares), color=INK)
     axes.invert_yaxis()
     axes.grid(False, axis="y")
-    caption = f"From random trees fitted to the {trials} complete trials: rough with under 30."
+    caption = f"From a random forest fitted to the {trials} complete trials: rough with under 30."
     return Chart("Parameter importance", svg(figure), caption)
 
 

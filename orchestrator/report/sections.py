@@ -51,7 +51,7 @@ def _result(job: Job, analysis: Analysis) -> str:
         return f"{', '.join(leaders[:3])} on {analysis['split']}"
     if job.sweep and (best := best_trial(job.sweep)):
         return f"trial {best.number}: {number(best.values[0])} on dev"
-    return tables.UNDEFINED
+    return ""
 
 
 def _blocks(job: Job, arms: Arms, analysis: Analysis) -> Iterator[Block]:
@@ -97,7 +97,7 @@ def _method(runs: Sequence[Record], method: Analysis, split: Scored) -> Iterator
     which = "the worst order" if method["order_variance"] else "one order"
     title = f"{split.capitalize()} scores in {which}, seed {run.spec.seed}"
     yield replace(score_matrix(run, split), title=title)
-    if method["interference"]:
+    if any(pair["drop"] for pair in method["interference"]):
         yield interference_map(method)
     yield from closer_look(run, split)
     yield Fold("Settings", [_settings(run)])

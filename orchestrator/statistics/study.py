@@ -49,7 +49,9 @@ def _estimate(grid: Grid, percentage: bool = False) -> Analysis:
 
 def _describe(runs: Sequence[Record], figures: dict[str, Grid], split: Scored) -> Analysis:
     score = figures.get("score", Grid({}))
-    orders = [{"tasks": list(order), "mean": m} for order, m in score.order_means().items()]
+    orders: list[Analysis] = [
+        {"tasks": list(order), "mean": m} for order, m in score.order_means().items()
+    ]
     tasks = _tasks(runs, split)
     disparities = [task["opd"] for task in tasks.values()]
     aopd = mean(disparities)

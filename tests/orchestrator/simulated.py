@@ -50,7 +50,10 @@ def stream(method, order, seed, level, forgets):
         features={task: Features(labels=intents, points=points) for task in order},
     )
     for stage in run.stages[1:]:
-        stage.notes = {"dist_1": 31.25, "dist_2": 66.5}
+        stage.notes = {
+            f"{kind}_dist_{n}": 20.5 * n for kind in ("pseudo", "real") for n in range(1, 5)
+        }
+        stage.notes["pseudo_rejected"] = 12.5
         stage.samples = [{"task": order[0], "text": f"play some {order[0]}", "label": intents[0]}]
     return run
 
