@@ -1,0 +1,228 @@
+"""Each fast path beside its peer, in one run, with `trainers` alone.
+
+python -m benchmarks.speed [PART...] [--device cuda] [--encoder NAME] [--decoder NAME]
+"""
+
+import argparse
+import resource
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks.measure import RESULTS, machine, race, save
+from benchmarks.plain import PlainDCL, PlainEncoder, plain_generate
+from trainers.data.load import load_dataset
+from trainers.data.spec import DataSpec
+from trainers.data.task import Task
+from trainers.lesson import Lesson
+from trainers.methods.encoder.ple import balance, distillation_loss
+from trainers.methods.encoder.prototypes import Episodes, similarity_loss
+from trainers.methods.generative.answers import Answers
+from trainers.methods.generative.replay import Pseudo
+from trainers.models.generation import BATCH_ROWS, generate, top_k
+from trainers.spec import make_spec
+from trainers.storage import Store
+from trainers.stream import build_method, run_stream
+from trainers.training import optimise, sample, size, trainable
+
+Figures = dict[str, Any]
+
+
+@dataclass
+class Bench:
+    device: str
+    encoder: str
+    decoder: str
+
+    def build(self, name: str, preset: str = "small", **settings: Any) -> Any:
+        backbone = self.encoder if name in ("ple", "frozen") else self.decoder
+        spec = make_spec(name, [], preset=preset, overrides={"backbone": backbone, **settings})
+        return build_method(spec, self.device)
+
+    def times(self, on_cpu: int, on_gpu: int) -> int:
+        return on_cpu if self.device == "cpu" else on_gpu
+
+
+@cache
+def tasks(benchmark: str) -> dict[str, Task]:
+    return load_dataset(DataSpec(benchmark=benchmark), 0).tasks
+
+
+def versus(seconds: dict[str, float], count: int, unit: str) -> Figures:
+    rates = {f"{name}_{unit}_per_second": count / taken for name, taken in seconds.items()}
+    return {**rates, "speed_up": seconds["peer"] / seconds["ours"]}
+
+
+def stepper(
+    parameters: Any, backward: Callable[[Any], Any], batches: Sequence
+) -> Callable[[], None]:
+    """A function that takes an optimiser step on each batch."""
+    steps = optimise(parameters, 10**6, 1e-5, Lesson("", ()))
+    next(steps)
+
+    def run() -> None:
+        for batch in batches:
+            backward(batch)
+            next(steps)
+
+    run()  # warms up, and allocates the optimiser's state
+    return run
+
+
+def encoding(bench: Bench) -> Figures:
+    """CFID's test sets, tokenising included. The peer has the best of three batch sizes."""
+    from sentence_transformers import SentenceTransformer
+
+    encoder = bench.build("frozen").encoder
+    peer = SentenceTransformer(bench.encoder, device=bench.device)
+    pool = [row.text for task in tasks("cfid-5").values() for row in task.test]
+    texts = sample(pool, bench.times(3000, len(pool)), np.random.default_rng(0))
+    square = torch.randn(2048, 2048, device=bench.device)
+    runners: dict[str, Callable[[], object]] = {
+        "ours": lambda: encoder.embed(texts),
+        "matrix": lambda: [square @ square for _ in range(4)],
+    }
+    for rows in 32, 128, 512:
+        runners[f"peer {rows}"] = lambda rows=rows: peer.encode(texts, batch_size=rows)  # type: ignore[misc]
+    seconds = race(runners, 3)
+    weights = size(p for p in encoder.model.encoder.parameters() if p.dim() == 2)
+    ours = 2 * weights * sum(map(len, encoder.tokens(texts))) / seconds["ours"]
+    limit = 4 * 2 * 2048**3 / seconds["matrix"]
+    best = min(taken for name, taken in seconds.items() if name.startswith("peer"))
+    return {
+        **versus({"ours": seconds["ours"], "peer": best}, len(texts), "rows"),
+        "gflops": ours / 1e9,
+        "float32_matrix_gflops": limit / 1e9,
+        "share_of_matrix_rate": ours / limit,
+    }
+
+
+def ple_step(bench: Bench) -> Figures:
+    """Distillation, replay and Pareto weights, on an episode of each CFID task in turn."""
+    method, rng = bench.build("ple"), np.random.default_rng(0)
+    settings, student = method.settings, method.student
+    sources = [Episodes(task.train, method.encoder, rng) for task in tasks("cfid-5").values()]
+    batches = [
+        (new.draw(settings.ways, settings.episode_shots), old.draw(settings.replay_ways, 2))
+        for new, old in zip(sources, sources[1:] + sources[:1], strict=True)
+    ]
+    teacher = torch.randn(750, method.encoder.width, device=bench.device)
+
+    def runner(encode: Callable[[Any], torch.Tensor]) -> Callable[[], None]:
+        def backward(batch: Any) -> None:
+            new, old = batch
+            learning = distillation_loss(encode(new.tokens), teacher[new.indices])
+            replay = similarity_loss(encode(old.tokens), old.members, settings.temperature)
+            balance(learning, replay, trainable(student), settings.weighting)
+
+        return stepper(trainable(student), backward, batches)
+
+    plain = PlainEncoder(method.context.backbone, student, method.context.device)
+    runners = {"ours": runner(lambda rows: method.encoder(rows, student)), "peer": runner(plain)}
+    return versus(race(runners, bench.times(2, 5)), len(batches), "steps")
+
+
+def dcl_step(bench: Bench) -> Figures:
+    """The paper's settings: 32 rows mixed from the eight tasks, a sixth of them distilled."""
+    method, rng = bench.build("dcl", "paper", dropout=0), np.random.default_rng(0)
+    rows = []
+    for name, task in tasks("dcl-intent").items():
+        method.answers[name] = Answers("intent")
+        method.answers[name].add(task.train)
+        rows += method.prompt(name).rows(sample(task.train, 200, rng))
+    batches = []
+    for _ in range(bench.times(3, 20)):
+        chosen = sample(rows, 32, rng)
+        pseudo = [Pseudo(row, method.draw_from_prior(row.task, 1)[0]) for row in chosen[27:]]
+        shifts = [None] * 27 + [shift for _, shift in pseudo]
+        batches.append((chosen[:27] + method.ask_teacher(pseudo), shifts))
+    lesson = Lesson("", ())
+    ours = stepper(
+        trainable(method.parts), lambda b: method.loss(b[0], lesson, 0.5).backward(), batches
+    )
+    on_cpu = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # before the peer exists
+    peak = on_cpu if bench.device == "cpu" else torch.cuda.max_memory_allocated()
+    plain = PlainDCL(method)
+    peer = stepper(trainable(plain), lambda b: plain.loss(b[0], b[1], 0.5).backward(), batches)
+    seconds = race({"ours": ours, "peer": peer}, bench.times(1, 3))
+    return {**versus(seconds, 32 * len(batches), "rows"), "our_peak_gigabytes": peak / 1e9}
+
+
+def generation(bench: Bench) -> Figures:
+    """Answers and pseudo utterances for BANKING77, from a model that has learned when to stop."""
+    method, task = bench.build("finetune", epochs=1, min_steps=1), tasks("dcl-intent")["BANKING77"]
+    rng = np.random.default_rng(0)
+    method.learn(Lesson(task.name, tuple(sample(task.train, bench.times(400, 4000), rng))))
+    prompt, (longest, limit) = method.prompt(task.name), method.longest[task.name]
+    texts = [row.text for row in sample(task.test, bench.times(256, 3000), rng)]
+    model = method.context.backbone.load_model("AutoModelForCausalLM").to(bench.device)
+    model.load_state_dict(method.decoder.model.state_dict())
+    batch, blank = BATCH_ROWS[bench.device] // 2, [[]] * (len(texts) // 2)
+    stop = [prompt.postfix[0], prompt.end]
+
+    def peer_answers() -> None:
+        rows = [[*prompt.prefix, *u, *prompt.postfix] for u in prompt.utterances(texts)]
+        plain_generate(model, rows, limit, [prompt.end], batch, do_sample=False)
+
+    answers = {"ours": lambda: method.predict(texts, task.name), "peer": peer_answers}
+    samples: dict[str, Callable[[], object]] = {
+        "ours": lambda: generate(method.decoder, prompt.prefix, blank, longest, stop, top_k(50)),
+        "peer": lambda: plain_generate(
+            model, [prompt.prefix] * len(blank), longest, stop, batch, do_sample=True, top_k=50
+        ),
+    }
+    return {
+        "evaluation": versus(race(answers, bench.times(1, 3)), len(texts), "rows"),  # type: ignore[arg-type]
+        "pseudo_samples": versus(race(samples, bench.times(1, 3)), len(blank), "rows"),
+    }
+
+
+def scaling(bench: Bench) -> Figures:
+    """Whole PLE streams of tiny tasks. Ten times the tasks is 70 times the cells of the matrix."""
+    rows = tasks("dcl-intent")["SNIPS"].train
+
+    def stream(count: int, length: int) -> Callable[[], object]:
+        parts = [rows[start : start + length] for start in range(0, count * length, length)]
+        made = {str(n): Task(str(n), part[::2], part[1::2]) for n, part in enumerate(parts)}
+        settings = {"backbone": bench.encoder, "episodes": 2, "student_episodes": 2}
+        spec = make_spec("ple", list(made.values()), overrides=settings, test=False)
+
+        def run() -> None:
+            with tempfile.TemporaryDirectory() as folder:
+                run_stream(spec, made, Store(folder), bench.device)
+
+        return run
+
+    seconds = race({"usual": stream(2, 40), "rows": stream(2, 400), "tasks": stream(20, 40)}, 1)
+    return {
+        "seconds": seconds["usual"],
+        "growth_with_ten_times_the_rows": seconds["rows"] / seconds["usual"],
+        "growth_with_ten_times_the_tasks": seconds["tasks"] / seconds["usual"],
+    }
+
+
+PARTS = {part.__name__: part for part in (dcl_step, encoding, ple_step, generation, scaling)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--encoder", default="sentence-transformers/all-MiniLM-L6-v2")
+    parser.add_argument("--decoder", default="distilbert/distilgpt2")
+    parser.add_argument("--output", type=Path, default=RESULTS / "speed.json")
+    options = parser.parse_args()
+    bench = Bench(options.device, options.encoder, options.decoder)
+    where = {"machine": machine(options.device), "threads": torch.get_num_threads()}
+    for name in options.parts or PARTS:
+        save(options.output, name, {**PARTS[name](bench), **where})
+
+
+if __name__ == "__main__":
+    main()
