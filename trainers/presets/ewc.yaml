@@ -1,6 +1,6 @@
 small: &quick
-  penalty: 1.0e+5
+  penalty: 3.0e+7
 base: *quick
 paper:
-  penalty: 1.0e+5
+  penalty: 3.0e+7
   importance_rows: 1024

@@ -1,5 +1,6 @@
 small: &quick
-  penalty: 1.0
+  penalty: 50.0
 base: *quick
 paper:
+  penalty: 50.0
   importance_rows: 1024

@@ -52,7 +52,7 @@ class HAT(GrowingMethod):
     name = "hat"
     source = "Serrà et al. 2018"
     stores = "shared adapters, and masks for each task"
-    Settings: type[HATSettings] = HATSettings
+    Settings = HATSettings
     isolated = True
 
     def __init__(self, settings: HATSettings, context: Context) -> None:

@@ -35,7 +35,7 @@ class LamolT(GenerativeMethod):
     name = "lamol-t"
     source = "Sun et al. 2019"
     stores = "the model; no rows"
-    Settings: type[LamolSettings] = LamolSettings
+    Settings = LamolSettings
     token = "[{task}]"
 
     def around(self, task: str) -> tuple[str, str]:
