@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 import torch
 from pydantic import Field
@@ -27,7 +28,7 @@ class EncoderMethod(Method):
 
     name = "encoder"
     family = "encoder"
-    Settings = EncoderSettings
+    Settings: ClassVar[type[EncoderSettings]] = EncoderSettings
     features_by_task = False
     """Whether `encode` depends on the task."""
 

@@ -22,6 +22,8 @@ from trainers.models.prefix_adapter import PrefixAdapter
 from trainers.training import optimise, sample, seeded, trainable
 
 MEMORY_SHOTS = 2
+FIXED_WEIGHT = 0.9
+"""Of the new task, in the ablation "w/o DWR" (section 4.9)."""
 
 
 class LightSettings(EpisodeSettings):
@@ -50,8 +52,8 @@ class PLESettings(LightSettings):
     """TKT. False is "w/o TKT": the continual model learns from eq. 3 itself."""
     memory: Literal["extremes", "random", "none"] = "extremes"
     """PSR keeps each intent's nearest and farthest row. "w/o PSR": random; "w/o memory": none."""
-    weighting: Literal["normalised", "raw", "equal"] = "normalised"
-    """DWR's Pareto weights, from gradients over loss times norm, or as they are. "w/o DWR": equal."""
+    weighting: Literal["normalised", "raw", "fixed"] = "normalised"
+    """DWR's Pareto weights, from gradients over loss times norm, or raw ones. "w/o DWR": fixed."""
     prototypes: Literal["shots", "memory"] = "shots"
     """Get an old task's prototypes from all its shots (section 3.7), or from the memory alone."""
 
@@ -176,7 +178,7 @@ def balance(
             gradient / (loss.detach() * gradient.norm()).clamp(min=1e-12)
             for gradient, loss in zip(gradients, (first, second), strict=True)
         ]
-    weight = first.new_full((), 0.5) if weighting == "equal" else pareto_weight(*compared)
+    weight = first.new_full((), FIXED_WEIGHT) if weighting == "fixed" else pareto_weight(*compared)
     # A loss with nothing to teach would otherwise take all the weight, and stop all learning.
     weight = torch.where(gradients[1].any(), torch.where(gradients[0].any(), weight, 0), 1)
     mixed = torch.lerp(gradients[1], gradients[0], weight).split([p.numel() for p in parameters])

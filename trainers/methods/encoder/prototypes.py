@@ -90,7 +90,7 @@ def nearest_and_farthest(features: Tensor, rows: Rows) -> Rows:
     """For each intent, the most typical row and the hardest one (PLE, section 3.5)."""
     labels = intent_numbers(rows)
     closeness = torch.cosine_similarity(features, class_means(features, rows)[labels]).tolist()
-    chosen = []
+    chosen: list[int] = []
     for label in range(labels.max() + 1):
         ranked = sorted(np.flatnonzero(labels == label), key=lambda index: -closeness[index])
         chosen += dict.fromkeys([ranked[0], ranked[-1]])

@@ -1,7 +1,7 @@
 """What the generative methods share: a language model that is trained to write each label."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -69,7 +69,7 @@ class GenerativeMethod(Method):
     name = "generative"
     family = "generative"
     targets = ("intent", "slots")
-    Settings: Any = TuningSettings
+    Settings: ClassVar[type[GenerativeSettings]] = TuningSettings
 
     def __init__(self, settings: GenerativeSettings, context: Context) -> None:
         super().__init__(settings, context)

@@ -1,0 +1,106 @@
+"""The CUDA tests and benchmarks. They need `trainers` alone, and download no model.
+
+    python -m benchmarks.gpu [PART...]
+
+Models are randomly initialised at full size: speed does not depend on what they know.
+"""
+
+import argparse
+import multiprocessing
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmarks import speed
+from benchmarks.measure import RESULTS, machine, save
+from trainers.spec import make_spec
+from trainers.storage import Store
+from trainers.stream import run_stream
+from trainers.testing import make_backbone
+
+BASE = {"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12}
+SIZES = {
+    "bert": {**BASE, "vocab_size": 30522, "max_position_embeddings": 512},
+    "mpnet": {**BASE, "vocab_size": 30527, "max_position_embeddings": 514},
+    "gpt2": {**BASE, "vocab_size": 50257, "max_position_embeddings": 1024},
+}
+STEPS = ("dcl_step", "ple_step", "generation")
+PARTS = ("tests", *STEPS, "ple_stream", "sharing", "dcl_stream")
+SHARING = 4
+
+
+def full_size(folder: Path, architecture: str) -> str:
+    if not (folder / architecture).exists():
+        texts = [row.text for task in speed.tasks("dcl-intent").values() for row in task.train]
+        make_backbone(folder / architecture, architecture, texts, **SIZES[architecture])
+    return str(folder / architecture)
+
+
+def stream(method: str, benchmark: str, preset: str, backbone: str, count: int = 0) -> Any:
+    """A whole stream with its scoring and checkpoints, or one of its first `count` tasks."""
+    tasks = speed.tasks(benchmark)
+    chosen = list(tasks.values())[: count or None]
+    spec = make_spec(method, chosen, preset=preset, overrides={"backbone": backbone})
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.perf_counter()
+        record = run_stream(spec, tasks, Store(folder), "cuda")
+        seconds = time.perf_counter() - started
+    wanted = ("score", "training_seconds", "scoring_seconds")
+    return {
+        "seconds": seconds,
+        **{name: value for name, value in record.metrics("test").items() if name in wanted},
+        "steps": sum(stage.steps for stage in record.stages),
+        "pseudo_samples": sum(stage.notes.get("pseudo_samples") or 0 for stage in record.stages),
+        "peak_gigabytes": torch.cuda.max_memory_allocated() / 1e9,
+    }
+
+
+def sharing(backbone: str) -> dict[str, float]:
+    """Three PLE tasks in one process, then in several processes at once on the same card."""
+    job = ("ple", "cfid-5", "base", backbone, 3)
+    alone = stream(*job)["seconds"]
+    with multiprocessing.get_context("spawn").Pool(SHARING) as pool:
+        shared = max(found["seconds"] for found in pool.starmap(stream, [job] * SHARING, 1))
+    return {"streams": SHARING, "seconds_alone": alone, "throughput": SHARING * alone / shared}
+
+
+def measure(part: str, folder: Path) -> dict[str, Any]:
+    torch.cuda.reset_peak_memory_stats()
+    if part == "ple_step":
+        return speed.ple_step(speed.Bench("cuda", full_size(folder, "bert"), ""))
+    if part in STEPS:
+        return speed.PARTS[part](speed.Bench("cuda", "", full_size(folder, "gpt2")))
+    if part == "ple_stream":
+        return stream("ple", "cfid-5", "base", full_size(folder, "mpnet"))
+    if part == "sharing":
+        return sharing(full_size(folder, "mpnet"))
+    return stream("dcl", "dcl-intent", "paper", full_size(folder, "gpt2"))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--output", type=Path, default=RESULTS / "gpu.json")
+    options = parser.parse_args()
+    if not torch.cuda.is_available():
+        print("There is no GPU here: nothing was run.")
+        return 0
+    failed = 0
+    with tempfile.TemporaryDirectory() as folder:
+        for part in options.parts or PARTS:
+            if part == "tests":
+                tests = Path(__file__).parents[1] / "tests/methods/test_cuda.py"
+                failed = subprocess.call([sys.executable, "-m", "pytest", "-q", tests])
+            else:
+                figures = measure(part, Path(folder))
+                save(options.output, part, {**figures, "machine": machine("cuda")})
+    return failed
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
