@@ -1,0 +1,91 @@
+"""A closed-form classifier: kernel ridge regression onto one-hot labels."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.linalg import cholesky, solve_triangular
+from torch.nn.functional import one_hot
+
+from trainers.state import State
+
+MAX_ANCHORS = 4096
+"""Bounds the time of a prediction. Further rows still count in the fit (Nyström's method)."""
+CHUNK_ROWS = 2048
+JITTER = 1e-3
+"""Keeps the anchors' kernel matrix positive definite in float32 when rows repeat."""
+_TENSORS = ("anchors", "labels", "weights")
+
+
+@dataclass(frozen=True)
+class KernelHead:
+    """Scores unit-length features: near 1 for a row's own class, near 0 for the others."""
+
+    anchors: Tensor
+    """The features of training rows."""
+    labels: Tensor
+    """The class of each anchor."""
+    weights: Tensor
+    sharpness: float
+
+    def __call__(self, features: Tensor) -> Tensor:
+        parts = features.split(CHUNK_ROWS)
+        return torch.cat([kernel(p, self.anchors, self.sharpness) @ self.weights for p in parts])
+
+    def put(self, state: State, name: str) -> None:
+        state.tensors |= {f"{name}/{part}": getattr(self, part) for part in _TENSORS}
+
+    @classmethod
+    def take(cls, state: State, name: str, sharpness: float, device: torch.device) -> Self:
+        anchors, labels, weights = (state.tensors[f"{name}/{part}"].to(device) for part in _TENSORS)
+        return cls(anchors, labels, weights, sharpness)
+
+
+def kernel(rows: Tensor, anchors: Tensor, sharpness: float) -> Tensor:
+    """The Gaussian kernel, as a function of the cosine."""
+    return (rows @ anchors.T).sub_(1).mul_(sharpness).exp_()
+
+
+class KernelFit:
+    """The solution for some rows, from which comes a head, or scores with a row left out."""
+
+    def __init__(self, features: Tensor, labels: Tensor, sharpness: float, ridge: float) -> None:
+        self.features, self.labels, self.sharpness = features, labels, sharpness
+        self.classes = int(labels.max()) + 1
+        self._chosen = balanced(labels, max(MAX_ANCHORS, self.classes))
+        self.anchors = features[self._chosen]
+        identity = torch.eye(len(self.anchors), device=features.device)
+        self._root = cholesky(kernel(self.anchors, self.anchors, sharpness) + JITTER * identity)
+        gram = identity.mul_(ridge).double()
+        moments = features.new_zeros(len(gram), self.classes)
+        for rows, numbers in zip(features.split(CHUNK_ROWS), labels.split(CHUNK_ROWS), strict=True):
+            mapped = self._map(rows)
+            gram += mapped @ mapped.T
+            moments += mapped @ one_hot(numbers, self.classes).to(mapped)
+        self._gram_root = cholesky(gram).float()
+        self._solution = torch.cholesky_solve(moments, self._gram_root)
+
+    def head(self) -> KernelHead:
+        weights = solve_triangular(self._root.T, self._solution, upper=True)
+        return KernelHead(
+            self.anchors, self.labels[self._chosen], weights.contiguous(), self.sharpness
+        )
+
+    def left_out(self, rows: list[int]) -> Tensor:
+        """The scores that each of these rows would get from a fit on all the others."""
+        mapped = self._map(self.features[rows])
+        leverage = solve_triangular(self._gram_root, mapped, upper=False).square().sum(0)[:, None]
+        targets = one_hot(self.labels[rows], self.classes)
+        return (mapped.T @ self._solution - leverage * targets) / (1 - leverage)
+
+    def _map(self, rows: Tensor) -> Tensor:
+        """[anchors, rows]: coordinates in which the kernel is a dot product."""
+        return solve_triangular(self._root, kernel(self.anchors, rows, self.sharpness), upper=False)
+
+
+def balanced(labels: Tensor, count: int) -> Tensor:
+    """The indices of at most `count` rows: each class's first, then each one's second."""
+    ordered, indices = labels.sort(stable=True)
+    rank = torch.arange(len(labels), device=labels.device) - torch.searchsorted(ordered, ordered)
+    return indices[rank.argsort(stable=True)[:count]].sort().values
