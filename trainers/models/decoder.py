@@ -46,10 +46,11 @@ class Decoder(nn.Module):
         """[vocabulary, width]: logits are hidden states times its transpose."""
         return self.model.get_output_embeddings().weight
 
-    def unfreeze(self, embeddings: bool) -> None:
+    def unfreeze(self, embeddings: bool, head: bool) -> None:
+        """Train the layers, and these if asked. A head tied to the embeddings follows them."""
         self.requires_grad_()
+        self.head.requires_grad_(head)
         self.model.get_input_embeddings().requires_grad_(embeddings)
-        self.head.requires_grad_(embeddings)
 
     def add_lora(self, rank: int) -> None:
         from peft import LoraConfig, inject_adapter_in_model

@@ -90,7 +90,7 @@ class GenerativeMethod(Method):
 
     def _choose_trainable(self, settings: TuningSettings) -> None:
         if settings.tuning == "full":
-            self.decoder.unfreeze(settings.train_embeddings)
+            self.decoder.unfreeze(settings.train_embeddings, head=settings.train_embeddings)
         elif settings.tuning == "lora":
             self.decoder.add_lora(settings.lora_rank)
         else:

@@ -59,7 +59,7 @@ class DCL(GenerativeMethod):
         super().__init__(settings, context)
         reader = Decoder(context.backbone, context.device, settings.dropout, settings.reader_layers)
         if settings.tuning == "full":
-            reader.unfreeze(settings.train_embeddings)
+            reader.unfreeze(settings.train_embeddings, head=False)
         self.parts["latent"] = self.latent = Latent(reader, settings.latent, settings.latent_dim)
         self.teacher: Teacher | None = None
 

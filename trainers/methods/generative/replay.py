@@ -77,9 +77,9 @@ def _sample_task(
         if (count := min(count, MOST_ATTEMPTS * wanted - attempts)) <= 0:
             break
         attempts += count
-        shifts, blank, stop = steer(task, count), [[]] * count, {close, prompt.end}
+        shifts, stop = steer(task, count), {close, prompt.end}
         written = generate(
-            method.decoder, prompt.prefix, blank, limit, stop, choose, modules, shifts
+            method.decoder, prompt.prefix, [()] * count, limit, stop, choose, modules, shifts
         )
         fresh = {}
         for index, tokens in enumerate(written):
