@@ -63,15 +63,15 @@ class Job(BaseModel):
         return None if found is None else cls.model_validate(found)
 
     def records(self, store: Store) -> dict[str, list[Record]]:
-        """Each arm's finished streams."""
-        return {
-            label: [
-                record
-                for key in keys
-                if (record := Record.read(store / "streams" / key)) and record.finished
-            ]
-            for label, keys in self.arms.items()
-        }
+        """Each arm's finished streams. Features, most of a record, are kept for the first only."""
+        found: dict[str, list[Record]] = {label: [] for label in self.arms}
+        for label, keys in self.arms.items():
+            for key in keys:
+                if (record := Record.read(store / "streams" / key)) and record.finished:
+                    if found[label]:
+                        record.closing.features = {}
+                    found[label].append(record)
+        return found
 
 
 def read_jobs(store: Store) -> list[Job]:

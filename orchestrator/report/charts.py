@@ -49,7 +49,8 @@ def learning_curves(arms: Mapping[str, Sequence[Record]]) -> Chart:
         for run in runs:
             for x, score in _resampled_curve(run):
                 points[x].append(score)
-        _band(axes, points, colour[name])
+        _band(axes, points, colour[name], len(colour))
+    _scale(axes)
     axes.set(xlabel="Tasks learned", ylabel="Mean dev score on the tasks so far")
     caption = BANDS if any(len(runs) > 1 for runs in arms.values()) else ""
     return Chart("Learning curves", svg(figure), caption, colour)
@@ -85,9 +86,9 @@ def task_curves(analysis: Analysis) -> Chart:
                 for since, row in enumerate(run[analysis["split"]][place:]):
                     if row[place] is not None:
                         points[since].append(row[place])
-            _band(axes, points, colour[name])
+            _band(axes, points, colour[name], len(colour))
+        _scale(axes)
         axes.set(title=short(task), xlim=(-0.3, len(names) - 0.7))
-        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         axes.grid(False, axis="x")
     figure.supxlabel("Tasks learned since", color=axes.xaxis.label.get_color(), fontsize=9)
     caption = ""
@@ -99,12 +100,20 @@ def task_curves(analysis: Analysis) -> Chart:
     return Chart(title, svg(figure), caption, colour, wide=True)
 
 
-def _band(axes: Axes, points: Mapping[float, Sequence[float]], colour: str) -> None:
+def _band(axes: Axes, points: Mapping[float, Sequence[float]], colour: str, among: int) -> None:
     places = sorted(points)
     low, middle, high = ([f(points[x]) for x in places] for f in (np.min, np.mean, np.max))
-    axes.fill_between(places, low, high, color=colour, alpha=0.13, linewidth=0)
+    axes.fill_between(places, low, high, color=colour, alpha=min(0.14, 0.55 / among), linewidth=0)
     axes.plot(places, middle, color=colour, marker="o", markevery=[-1] if places else None)
+
+
+def _scale(axes: Axes) -> None:
+    """At least five points high, so that a flat line looks flat, and within 0 to 100."""
+    low, high = axes.get_ylim()
+    extra = max(5 - (high - low), 0) / 2
+    axes.set_ylim(max(low - extra, -0.9), min(high + extra, 100.9))
     axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
 
 
 @styled()
@@ -119,5 +128,5 @@ def feature_map(task: str, features: Features) -> Chart:
     for label, shade in colour.items():
         axes.plot(*placed[labels == label].round(2).T, "o", color=shade, markersize=5, mew=0)
     axes.set_axis_off()
-    caption = "The final model's features of a sample of its weakest task, coloured by true intent."
+    caption = "Features of the weakest task in the first run's final model, by true intent."
     return Chart(f"t-SNE of {task}", svg(figure), caption, colour)

@@ -51,7 +51,9 @@ def _confusions(run: Record) -> Table:
         for gold, predicted, count in mistakes[:each]
     ]
     header = ["Task", "Intent", "Taken for", "Times"]
-    return Table("Most confused intents", header, rows, words=(0, 1, 2))
+    return Table(
+        "Most confused intents", header, rows, "In the first run's final model.", words=(0, 1, 2)
+    )
 
 
 def _samples(run: Record) -> Table:

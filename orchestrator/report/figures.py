@@ -86,8 +86,8 @@ def shades(heat: HeatMap) -> list[list[tuple[str, str, str]]]:
         palette, high = "RdBu_r", max([5, *map(abs, known)])
         low = -high
     else:
-        palette, high = "Blues", max(known, default=100)
-        low = min([high - 20, *known]) - 5
+        palette, high = "Blues", max([25, *known])
+        low = max(min([high - 20, *known]) - 5, 0)
 
     def shade(value: float | None) -> tuple[str, str, str]:
         if value is None:

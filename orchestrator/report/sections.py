@@ -70,13 +70,13 @@ def _blocks(job: Job, arms: Arms, analysis: Analysis) -> Iterator[Block]:
 
 
 def _run(run: Record, arms: Arms, analysis: Analysis) -> Iterator[Block]:
-    yield tables.scores_table(analysis)
     yield score_matrix(run, analysis["split"])
     yield charts.learning_curves(arms)
+    yield from (tables.scores_table(analysis), tables.costs_table(analysis))
     if len(run.stages) > 1:
         yield charts.task_curves(analysis)
     yield from closer_look(run, analysis["split"])
-    yield from (tables.protocols_table(analysis), tables.costs_table(analysis))
+    yield tables.protocols_table(analysis)
     yield Fold("Settings", [_settings(run)])
 
 
@@ -99,7 +99,7 @@ def _method(runs: Sequence[Record], method: Analysis, split: Scored) -> Iterator
     yield replace(score_matrix(run, split), title=title)
     if any(pair["drop"] for pair in method["interference"]):
         yield interference_map(method)
-    yield from closer_look(run, split)
+    yield from closer_look(runs[0], split)
     yield Fold("Settings", [_settings(run)])
 
 

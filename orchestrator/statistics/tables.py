@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from orchestrator.statistics.study import Analysis
 
 UNDEFINED = "–"
-HURTS_SHOWN = 3
+HURTS_SHOWN, METHODS_ABREAST = 3, 4
 PROTOCOLS = {"task_free": "Without the task's name", "constrained": "Known labels only"}
 
 
@@ -161,7 +161,10 @@ def costs_table(analysis: Analysis) -> Table:
 
 
 def all_tables(analysis: Analysis) -> list[Table]:
-    """Those that have something to show."""
-    makers = (scores_table, robustness_table, comparisons_table, tasks_table, worst_orders_table)
-    others = (interference_table, protocols_table, costs_table)
-    return [table for make in (*makers, *others) if (table := make(analysis)).rows]
+    """Those that have something to show, each narrow enough for a terminal or a printed page."""
+    tables = [make(analysis) for make in (scores_table, robustness_table, comparisons_table)]
+    methods = list(ranked(analysis).items())
+    for start in range(0, len(methods), METHODS_ABREAST):
+        tables.append(tasks_table({"methods": dict(methods[start : start + METHODS_ABREAST])}))
+    others = worst_orders_table, interference_table, protocols_table, costs_table
+    return [table for table in (*tables, *(make(analysis) for make in others)) if table.rows]
