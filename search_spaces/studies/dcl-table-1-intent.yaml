@@ -1,0 +1,7 @@
+# DCL's Table 1, intents: Score and LCA of every method.
+benchmark: dcl-intent
+preset: paper
+methods:
+  [finetune, ewc, mas, hat, ctr, adaptercl, l2kd, lamol-g, lamol-t, er, pcll, dcl, multi]
+orders: paper
+seeds: 1
