@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -52,7 +52,7 @@ class HAT(GrowingMethod):
     name = "hat"
     source = "Serrà et al. 2018"
     stores = "shared adapters, and masks for each task"
-    Settings = HATSettings
+    Settings: ClassVar[type[HATSettings]] = HATSettings
     isolated = True
 
     def __init__(self, settings: HATSettings, context: Context) -> None:

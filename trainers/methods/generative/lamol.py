@@ -7,6 +7,7 @@ alone, the model writes whole rows of old tasks.
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -35,7 +36,7 @@ class LamolT(GenerativeMethod):
     name = "lamol-t"
     source = "Sun et al. 2019"
     stores = "the model; no rows"
-    Settings = LamolSettings
+    Settings: ClassVar[type[LamolSettings]] = LamolSettings
     token = "[{task}]"
 
     def around(self, task: str) -> tuple[str, str]:
