@@ -23,6 +23,7 @@ SUGGESTED = (
 )
 TEXT_FILES = ["*.json", "*.txt", "*.model"]
 OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*"]
+NO_CODE = {"trust_remote_code": False}
 COMPLETE = ".everlearn"
 """Marks a cached model as having every file that is needed, so that no run asks the hub again."""
 
@@ -62,11 +63,14 @@ class Backbone:
     def load_model(self, auto_class: str, **options: Any) -> Any:
         """The stock model in float32, in evaluation mode, by a transformers auto class."""
         loader = getattr(_transformers(), auto_class)
-        return loader.from_pretrained(self.folder, dtype="float32", **options).eval()
+        safe = {"use_safetensors": any(self.folder.glob("*.safetensors")), **NO_CODE}
+        return loader.from_pretrained(self.folder, dtype="float32", **safe, **options).eval()
 
     def load_tokenizer(self) -> Any:
         # Text that spells a special token, such as [SEP], stays text.
-        return _transformers().AutoTokenizer.from_pretrained(self.folder, split_special_tokens=True)
+        return _transformers().AutoTokenizer.from_pretrained(
+            self.folder, split_special_tokens=True, **NO_CODE
+        )
 
 
 def _transformers() -> Any:

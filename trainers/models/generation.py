@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 
 from trainers.models.continuations import spread
 from trainers.models.decoder import Decoder
+from trainers.models.head import logits_of
 from trainers.models.packing import Packed, Tokens, additive, attend, to_device
 from trainers.models.prefix_adapter import NO_MODULES, PrefixAdapter
 
@@ -71,7 +72,7 @@ def generate(
         cache = _Cache(decoder, modules, shifts)
         hidden = cache.start(prompt, [rows[index] for index in live])
         for length in range(1, limit + 1):
-            tokens = choose((hidden.to(head.dtype) @ head.T).float(), [written[i] for i in live])
+            tokens = choose(logits_of(hidden, head), [written[i] for i in live])
             chosen = tokens.tolist()
             for index, token in zip(live, chosen, strict=True):
                 written[index].append(token)
