@@ -1,1 +1,81 @@
-"""Everlearn from Python."""
+"""Everlearn from Python: teach a model folder intents or slots, and ask it. No Ray is needed.
+
+import everlearn
+
+everlearn.learn("assistant", "banking.csv")
+everlearn.load("assistant").predict("I lost my card").intent
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from trainers.data.spec import Columns
+from trainers.data.task import Example, Slot
+from trainers.errors import InputError
+from trainers.serving import scoring
+from trainers.serving.changes import Change, Outcome
+from trainers.serving.folder import Location
+from trainers.serving.learning import learn, remove, rename
+from trainers.serving.model import Answer, Model
+from trainers.serving.sources import Data
+
+__all__ = [
+    "Answer",
+    "Change",
+    "Example",
+    "InputError",
+    "Model",
+    "Outcome",
+    "Slot",
+    "evaluate",
+    "export",
+    "learn",
+    "load",
+    "predict",
+    "remove",
+    "rename",
+]
+
+load = Model.load
+
+
+def predict(
+    model: Model | Location,
+    texts: str | Iterable[str],
+    task: str | None = None,
+    threshold: float | None = None,
+) -> Answer | list[Answer]:
+    """As `Model.predict`. For more than one call, `load` the model first."""
+    return _loaded(model).predict(texts, task, threshold)
+
+
+def evaluate(
+    model: Model | Location,
+    data: Data,
+    task: str | None = None,
+    threshold: float | None = None,
+    **columns: str,
+) -> dict[str, Any]:
+    """Score a model. Rows with labels that it never learned are out of scope, and kept apart."""
+    return scoring.evaluate(_loaded(model), data, task, threshold, Columns.parse(columns))
+
+
+def export(
+    run_id: str,
+    model_dir: Location,
+    workspace: Location = "everlearn-runs",
+    *,
+    storage: str | None = None,
+    tracking_uri: str | None = None,
+    replace: bool = False,
+) -> Outcome:
+    """Write a finished run's model to a folder. This alone imports MLflow, to find the run."""
+    from orchestrator.mlflow_model import export_run
+    from orchestrator.workspace import Workspace
+
+    return export_run(Workspace(Path(workspace), storage, tracking_uri), run_id, model_dir, replace)
+
+
+def _loaded(model: Model | Location) -> Model:
+    return model if isinstance(model, Model) else load(model)

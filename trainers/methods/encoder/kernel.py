@@ -33,6 +33,10 @@ class KernelHead:
         parts = features.split(CHUNK_ROWS)
         return torch.cat([kernel(p, self.anchors, self.sharpness) @ self.weights for p in parts])
 
+    def confidence(self, features: Tensor) -> Tensor:
+        kernels = (kernel(p, self.anchors, self.sharpness) for p in features.split(CHUNK_ROWS))
+        return torch.cat([_confidence(each @ self.weights, each) for each in kernels])
+
     def put(self, state: State, name: str) -> None:
         state.tensors |= {f"{name}/{part}": getattr(self, part) for part in _TENSORS}
 
@@ -47,8 +51,14 @@ def kernel(rows: Tensor, anchors: Tensor, sharpness: float) -> Tensor:
     return (rows @ anchors.T).sub_(1).mul_(sharpness).exp_()
 
 
+def _confidence(scores: Tensor, kernels: Tensor) -> Tensor:
+    """The geometric mean of the best score, and of the kernel with the nearest anchor: far from
+    every anchor, a score is an extrapolation."""
+    return (scores.amax(1) * kernels.amax(1)).clamp(0, 1).sqrt()
+
+
 class KernelFit:
-    """The solution for some rows, from which comes a head, or scores with a row left out."""
+    """The solution for some rows, from which comes a head, or confidences with a row left out."""
 
     def __init__(self, features: Tensor, labels: Tensor, sharpness: float, ridge: float) -> None:
         self.features, self.labels, self.sharpness = features, labels, sharpness
@@ -73,11 +83,14 @@ class KernelFit:
         )
 
     def left_out(self, rows: list[int]) -> Tensor:
-        """The scores that each of these rows would get from a fit on all the others."""
+        """The confidence that each of these rows would get from a fit on all the others."""
         mapped = self._map(self.features[rows])
         leverage = solve_triangular(self._gram_root, mapped, upper=False).square().sum(0)[:, None]
         targets = one_hot(self.labels[rows], self.classes)
-        return (mapped.T @ self._solution - leverage * targets) / (1 - leverage)
+        scores = (mapped.T @ self._solution - leverage * targets) / (1 - leverage)
+        others = self._chosen != self._chosen.new_tensor(rows)[:, None]
+        kernels = kernel(self.features[rows], self.anchors, self.sharpness)
+        return _confidence(scores, kernels * others)
 
     def _map(self, rows: Tensor) -> Tensor:
         """[anchors, rows]: coordinates in which the kernel is a dot product."""

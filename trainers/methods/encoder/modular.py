@@ -81,8 +81,7 @@ class Modular(EncoderMethod):
         own = self.experts[task].rows
         rows = self._with_names(own)
         held = sample(range(len(own)), CALIBRATION_ROWS, self.rng(task, "calibration"))
-        scores = self._solve(self.read([row.text for row in rows]), rows).left_out(held)
-        return scores.amax(1).clamp(0, 1).tolist()
+        return self._solve(self.read([row.text for row in rows]), rows).left_out(held).tolist()
 
     def rename(self, task: str, names: Mapping[str, str]) -> None:
         """Give intents new names, which must leave them distinct. No score changes."""
@@ -161,7 +160,7 @@ class Modular(EncoderMethod):
     def serve(self, texts: Sequence[str], task: str | None) -> list[Prediction]:
         """Two passes through the encoder, however many tasks there are.
 
-        The confidence is the frozen head's best score. An adapter pulls any text towards some
+        The confidence is the frozen head's. An adapter pulls any text towards some
         intent, and has seen every training row, so that none could calibrate it.
         """
         routes = [task] * len(texts) if task else self.route(texts)
@@ -169,7 +168,7 @@ class Modular(EncoderMethod):
         for name in dict.fromkeys(routes):
             places = [place for place, route in enumerate(routes) if route == name]
             some = [texts[place] for place in places]
-            best = self.experts[name].frozen(self.read(some)).amax(1).clamp(0, 1).tolist()
+            best = self.experts[name].frozen.confidence(self.read(some)).tolist()
             for place, guess, confidence in zip(
                 places, self.predict(some, name), best, strict=True
             ):

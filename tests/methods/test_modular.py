@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.functional import normalize, one_hot
+
+from trainers.data.task import Example, Task
+from trainers.methods.encoder import kernel, modular
+from trainers.methods.encoder.adapting import drop_tokens
+from trainers.methods.encoder.kernel import KernelFit, balanced
+from trainers.methods.encoder.label_names import name_examples
+from trainers.storage import Store
+from trainers.stream import build_method, run_stream
+
+
+def clusters(rows, classes=4):
+    generator = torch.Generator().manual_seed(0)
+    labels = torch.arange(rows) % classes
+    centres, noise = (torch.randn(n, 16, generator=generator) for n in (classes, rows))
+    return normalize(centres[labels] + 0.5 * noise), labels
+
+
+def test_the_head_is_kernel_ridge_regression():
+    features, labels = clusters(40)
+    gram = torch.exp(2 * (features @ features.T - 1))
+    weights = torch.linalg.solve(gram[:30, :30] + 0.1 * torch.eye(30), one_hot(labels[:30]).float())
+    head = KernelFit(features[:30], labels[:30], 2, 0.1).head()
+    torch.testing.assert_close(head(features[30:]), gram[30:, :30] @ weights, atol=5e-3, rtol=0)
+
+
+def test_a_left_out_confidence_is_that_of_a_fit_without_the_row():
+    features, labels = clusters(30)
+    without = KernelFit(features[1:], labels[1:], 2, 0.1).head().confidence(features[:1])
+    found = KernelFit(features, labels, 2, 0.1).left_out([0])
+    torch.testing.assert_close(found, without, atol=1e-2, rtol=0)
+
+
+def test_rows_beyond_the_anchors_still_count(monkeypatch):
+    monkeypatch.setattr(kernel, "MAX_ANCHORS", 8)
+    monkeypatch.setattr(kernel, "CHUNK_ROWS", 50)
+    features, labels = clusters(200)
+    whole, few = (KernelFit(features[:n], labels[:n], 2, 0.1).head() for n in (200, 8))
+    assert torch.equal(whole.anchors, few.anchors)
+    errors = [(head(features) - one_hot(labels)).square().mean() for head in (whole, few)]
+    assert errors[0] < 0.8 * errors[1]
+
+
+def test_identical_rows_can_be_solved_for():
+    features = normalize(torch.ones(500, 64))
+    scores = KernelFit(features, torch.arange(500) % 2, 2, 0.03).head()(features[:1])
+    assert scores.tolist()[0] == pytest.approx([0.5, 0.5], abs=0.01)
+
+
+@given(st.lists(st.integers(0, 5), min_size=1), st.integers(6, 20))
+def test_anchors_cover_every_class(labels, count):
+    chosen = balanced(torch.tensor(labels), count).tolist()
+    assert len(set(chosen)) == min(count, len(labels))
+    assert {labels[index] for index in chosen} == set(labels)
+
+
+@given(st.integers(2, 30), st.floats(0, 0.99))
+def test_token_dropout_keeps_the_ends_and_the_order(length, share):
+    kept = drop_tokens(list(range(length)), share, np.random.default_rng(0))
+    assert (kept[0], kept[-1]) == (0, length - 1)
+    assert list(kept) == sorted(set(kept)) and len(kept) >= min(length, 4)
+
+
+def test_only_names_that_say_something_become_examples():
+    names = ["alarm/SetAlarm", "GET_EVENT", "openURLNow", "007", "LABEL_1", "LABEL_2", "退款"]
+    texts = {row.text for row in name_examples(names)}
+    assert texts == {"alarm set alarm", "get event", "open url now", "退款"}
+
+
+@pytest.fixture(scope="module")
+def orders(quick_spec, demo, tmp_path_factory):
+    """The records of two orders, and the tasks that an adapter was trained for."""
+    store, tasks = Store(str(tmp_path_factory.mktemp("orders"))), list(demo.values())[:3]
+    trained, train = [], modular.train_adapter
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(modular, "train_adapter", lambda *a: trained.append(a[5].name) or train(*a))
+        specs = [quick_spec("modular", order, effort=1) for order in (tasks, tasks[::-1])]
+        return [run_stream(spec, demo, store) for spec in specs], trained
+
+
+def test_another_order_trains_nothing_and_records_the_same(orders):
+    (first, second), trained = orders
+    assert trained == list(first.spec.order)
+    assert first.closing == second.closing
+    assert first.stages[0].steps == second.stages[-1].steps > 0
+    assert first.stages[0].history == second.stages[-1].history
+    assert first.metrics("test")["forgetting"] == 0
+
+
+def test_the_order_of_tasks_and_of_rows_changes_no_weight(quick_spec, teach, demo):
+    tasks = list(demo.values())[:2]
+    backwards = [Task(task.name, task.train[::-1]) for task in tasks[::-1]]
+    states = []
+    for order in tasks, backwards:
+        method = build_method(quick_spec("modular", effort=1))
+        for task in order:
+            teach(method, task)
+        states.append(method.state().tensors)
+    torch.testing.assert_close(*states, rtol=0, atol=0)
+
+
+def test_an_utterance_takes_two_passes_and_finds_its_task(trained, demo):
+    method, lessons = trained("modular", 4, effort=1)
+    assert lessons[0].history()["loss"]
+    passes = []
+    method.encoder.register_forward_hook(lambda *_: passes.append(1))
+    for name, task in demo.items():
+        [found] = method.serve([task.train[0].text + " "], None)
+        assert (found.task, found.intent) == (name, task.train[0].intent)
+    assert len(passes) == 2 * len(demo)
+
+
+def test_a_task_of_one_row_is_learned(quick_spec, teach):
+    method = build_method(quick_spec("modular"))
+    teach(method, Task("one", (Example("hello there", "007"),)))
+    assert method.serve(["hello there"], None)[0].intent == "007"
+    assert method.held_out_confidences("one") == pytest.approx([0], abs=0.05)

@@ -1,0 +1,69 @@
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count, islice
+
+import pytest
+
+import everlearn
+from everlearn import InputError
+from trainers.serving.scoring import auroc
+
+UNLIKE = "%%%% ^^^^ " * 9
+
+
+@pytest.fixture(scope="module")
+def loaded(original):
+    return everlearn.load(original)
+
+
+def test_unlike_text_is_out_of_scope_and_still_has_an_intent(loaded, pairs):
+    known, unlike, blank = loaded.predict([pairs["travel"][0][0], UNLIKE, " "], threshold=0.7)
+    assert (known.in_scope, unlike.in_scope, blank.in_scope) == (True, False, False)
+    assert unlike.intent in loaded.tasks[unlike.task]
+    assert loaded.predict(unlike.text, threshold=0).in_scope
+
+
+def test_the_threshold_turns_away_few_unseen_rows(loaded, demo):
+    answers = loaded.predict(row.text for task in loaded.tasks for row in demo[task].test)
+    assert sum(answer.in_scope for answer in answers) > 0.8 * len(answers)
+    tasks = loaded.manifest.tasks
+    assert all(a.in_scope == (a.confidence >= tasks[a.task].threshold > 0) for a in answers)
+
+
+def test_an_endless_input_is_answered(loaded):
+    answers = islice(loaded.stream(map(str, count())), 300)
+    assert [answer.text for answer in answers] == list(map(str, range(300)))
+
+
+def test_threads_can_share_a_model(loaded, pairs):
+    texts = [text for text, _ in pairs["home"]]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(loaded.predict, texts)) == [loaded.predict(text) for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(("hi", "travle"), "'travel'"), (([None],), "string"), (("hi", None, 50), "from 0 to 1")],
+)
+def test_bad_arguments_are_named(loaded, arguments, message):
+    with pytest.raises(InputError, match=message):
+        loaded.predict(*arguments)
+
+
+def test_labels_never_learned_are_scored_apart(loaded, pairs):
+    (text, intent), other = pairs["travel"][0], pairs["banking"][0][1]
+    rows = [*pairs["travel"][:3], (text, other), (UNLIKE, "oos")]
+    scores = everlearn.evaluate(loaded, rows, threshold=0.7)
+    assert (scores["rows"], scores["score"], scores["rejected"]) == (4, 75, 0)
+    assert scores["confusions"] == [(other, intent, 1)]
+    assert scores["out_of_scope"] == {"rows": 1, "labels": ["oos"], "rejected": 100, "auroc": 100}
+    given = everlearn.evaluate(loaded, rows, "travel")
+    assert (given["score"], given["out_of_scope"]["labels"]) == (100, sorted([other, "oos"]))
+
+
+def test_scores_of_no_rows_are_undefined(loaded):
+    scores = everlearn.evaluate(loaded, [("anything", "oos")])
+    assert scores["score"] is scores["rejected"] is scores["out_of_scope"]["auroc"] is None
+
+
+def test_auroc_counts_ties_as_half():
+    assert auroc([0.9, 0.5], [0.5, 0.1]) == 87.5

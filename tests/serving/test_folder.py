@@ -1,0 +1,130 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+
+import everlearn
+from everlearn import InputError
+from trainers.models.backbone import Backbone
+from trainers.serving.folder import MANIFEST, _copy_backbone
+
+FIXTURE = Path(__file__).parent / "format-1"
+KILLED_BEFORE_THE_MANIFEST = """
+import os, signal, sys, everlearn
+from trainers.storage import Store
+assert not {"ray", "mlflow", "optuna"} & set(sys.modules)
+write = Store.write
+def dying(store, name, data):
+    if name == "everlearn.json":
+        os.kill(os.getpid(), signal.SIGKILL)
+    write(store, name, data)
+Store.write = dying
+everlearn.learn(sys.argv[1], [("hello", "greet"), ("see you", "bye")], "chat")
+"""
+
+
+def edit(model, **changes):
+    manifest = json.loads((model / MANIFEST).read_text())
+    (model / MANIFEST).write_text(json.dumps(manifest | changes))
+
+
+def test_a_folder_of_format_1_still_opens():
+    expected = json.loads(FIXTURE.with_suffix(".json").read_text())
+    answers = everlearn.predict(FIXTURE, [line["text"] for line in expected])
+    assert [a.to_json() for a in answers] == [pytest.approx(line, abs=1e-3) for line in expected]
+
+
+def test_a_folder_is_json_and_safetensors_and_needs_nothing_else(tmp_path, quick, pairs, content):
+    backbone = shutil.copytree(quick["backbone"], tmp_path / "simcse")  # pools by its name
+    everlearn.learn(tmp_path / "a", pairs["home"], "home", settings={"backbone": str(backbone)})
+    before = everlearn.predict(tmp_path / "a", "lights off")
+    shutil.rmtree(backbone)
+    moved = (tmp_path / "a").rename(tmp_path / "b")
+    assert {Path(name).suffix for name in content(moved)} == {".json", ".safetensors"}
+    assert everlearn.predict(moved, "lights off") == before
+    assert everlearn.load(moved).method.encoder.pooling == "first"
+    assert everlearn.learn(moved, pairs["music"], "music").changes[0].status == "new"
+
+
+def test_pytorch_weights_are_copied_as_safetensors(tmp_path, quick):
+    old = shutil.copytree(quick["backbone"], tmp_path / "old")
+    weights = safetensors.torch.load((old / "model.safetensors").read_bytes())
+    torch.save(weights, old / "pytorch_model.bin")
+    (old / "model.safetensors").unlink()
+    _copy_backbone(Backbone("old", old, ""), tmp_path / "copy")
+    copied = safetensors.torch.load_file(tmp_path / "copy" / "model.safetensors")
+    torch.testing.assert_close(copied, weights)
+
+
+def test_a_kill_while_saving_leaves_the_old_model(model, pairs, content):
+    before = content(model)
+    killed = subprocess.run([sys.executable, "-c", KILLED_BEFORE_THE_MANIFEST, model])
+    assert killed.returncode == -signal.SIGKILL
+    assert content(model).items() > before.items()
+    assert list(everlearn.load(model).tasks) == ["travel", "banking"]
+    everlearn.learn(model, pairs["home"], "home")
+    assert len(content(model)) == len(before)
+
+
+def test_two_learns_at_once_lose_nothing(tmp_path, pairs, quick):
+    def learn(task):
+        everlearn.learn(tmp_path / "new", pairs[task], task, settings=quick)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(learn, ["home", "music"]))
+    assert set(everlearn.load(tmp_path / "new").tasks) == {"home", "music"}
+
+
+def test_what_is_not_a_model_is_never_written_to(tmp_path, pairs, quick):
+    (tmp_path / "notes.txt").write_text("mine")
+    for place in tmp_path, tmp_path / "notes.txt":
+        with pytest.raises(InputError, match=str(tmp_path)):
+            everlearn.learn(place, pairs["home"], "home", settings=quick)
+    with pytest.raises(InputError, match="method"):
+        everlearn.learn(tmp_path / "new", pairs["home"], "home", method="modula")
+    assert [entry.name for entry in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_users_file_in_a_model_stays(model, pairs):
+    (model / "state-notes.txt").write_text("mine")
+    everlearn.learn(model, pairs["home"], "home")
+    assert (model / "state-notes.txt").exists()
+
+
+def test_code_that_a_folder_names_runs_only_if_the_user_names_it(model, tmp_path):
+    plugin, marker = tmp_path / "mine.py", tmp_path / "ran"
+    plugin.write_text(
+        "from trainers.methods.encoder.modular import Modular, register\n"
+        f"open({str(marker)!r}, 'w').close()\n"
+        "@register\nclass Mine(Modular):\n    name = 'mine'\n"
+    )
+    edit(model, method=f"{plugin}:mine")
+    with pytest.raises(InputError, match="--method"):
+        everlearn.load(model)
+    assert not marker.exists()
+    assert everlearn.load(model, method=f"{plugin}:mine").method.name == "mine"
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [({"format": 2}, "upgrade"), ({"state": "../other"}, "damaged"), ({"tasks": 3}, "damaged")],
+)
+def test_a_manifest_that_cannot_be_read_is_refused(model, changes, message):
+    edit(model, **changes)
+    with pytest.raises(InputError, match=message):
+        everlearn.load(model)
+
+
+@pytest.mark.parametrize("pattern", ["state-*.safetensors", "backbone-*/model.safetensors"])
+def test_a_truncated_file_is_reported(model, pattern):
+    [file] = model.glob(pattern)
+    file.write_bytes(file.read_bytes()[:100])
+    with pytest.raises(InputError, match="damaged"):
+        everlearn.load(model)

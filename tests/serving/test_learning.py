@@ -1,0 +1,173 @@
+import pytest
+
+import everlearn
+from everlearn import InputError
+from trainers.data.task import Example
+from trainers.serving import opening, scripts
+
+ODD = ["None", "NA", "007", "reverted_card_payment?"]
+
+
+def texts(pairs):
+    return [text for text, _ in pairs]
+
+
+def test_every_row_is_learned_and_labels_come_back_as_written(tmp_path, table, quick, pairs):
+    odd = [(text, ODD[n]) for n, text in enumerate(texts(pairs["music"])[::9][:4])]
+    rows = pairs["home"] + odd
+    outcome = everlearn.learn(tmp_path / "new", table("house.csv", rows), settings=quick)
+    [change] = outcome.changes
+    assert (change.task, change.status, change.examples) == ("house", "new", len(rows))
+    answers = everlearn.predict(tmp_path / "new", texts(rows))
+    assert [(answer.text, answer.intent) for answer in answers] == rows
+
+
+def test_a_new_task_changes_no_answer_about_an_old_one(model, pairs, demo):
+    unseen = [row.text for row in demo["travel"].test]
+    before = everlearn.predict(model, unseen, "travel")
+    everlearn.learn(model, pairs["home"], "home")
+    assert everlearn.predict(model, unseen, "travel") == before
+    assert everlearn.predict(model, pairs["home"][0][0]).task == "home"
+
+
+def test_files_taught_to_one_task_give_the_model_of_all_at_once(tmp_path, quick, pairs, demo):
+    rows = sorted(pairs["home"], key=lambda row: row[1])
+    everlearn.learn(tmp_path / "once", rows, "home", settings=quick)
+    for part in rows[10:], rows[:10]:
+        everlearn.learn(tmp_path / "parts", part, "home", settings=quick)
+    unseen = [row.text for row in demo["home"].test]
+    once, parts = (everlearn.predict(tmp_path / name, unseen) for name in ("once", "parts"))
+    assert once == parts
+
+
+def test_the_same_file_again_changes_nothing(model, table, pairs, content):
+    before = content(model)
+    [change] = everlearn.learn(model, table("Travel.csv", pairs["travel"])).changes
+    assert (change.task, change.status) == ("travel", "unchanged")
+    assert content(model) == before
+
+
+def test_a_text_with_a_new_intent_is_a_correction(model, pairs):
+    text = pairs["travel"][0][0]
+    [change] = everlearn.learn(model, [(text, "fixed")], "travel").changes
+    assert (change.examples, change.relabelled, change.added) == (0, 1, ["fixed"])
+    assert everlearn.predict(model, text).intent == "fixed"
+
+
+def test_labels_that_another_task_has_are_pointed_out(model, pairs):
+    label = pairs["banking"][0][1]
+    outcome = everlearn.learn(model, [*pairs["home"], ("some words", label.upper())], "home")
+    [note] = outcome.notes
+    assert all(word in note for word in ("overlap", "banking", "home", label))
+
+
+def test_new_settings_relearn_the_old_tasks(model, pairs, tiny, content):
+    settings = {"backbone": tiny("roberta")}
+    outcome = everlearn.learn(model, pairs["home"], "home", settings=settings)
+    assert "learned again" in outcome.notes[0]
+    assert everlearn.predict(model, pairs["travel"][0][0]).intent == pairs["travel"][0][1]
+    [config] = [data for name, data in content(model).items() if name[30:] == "config.json"]
+    assert b"roberta" in config
+
+
+def test_renaming_changes_the_name_alone_and_lasts(model, pairs):
+    asked, old = texts(pairs["travel"] + pairs["banking"]), pairs["travel"][0][1]
+    before = everlearn.predict(model, asked)
+    everlearn.rename(model, old, "zzz")
+    after = everlearn.predict(model, asked)
+    assert [a.intent for a in after] == ["zzz" if a.intent == old else a.intent for a in before]
+    assert [a.confidence for a in after] == [a.confidence for a in before]
+    everlearn.learn(model, [("one more row", "zzz")], "travel")
+    assert everlearn.predict(model, asked[0]).intent == "zzz"
+
+
+def test_renaming_to_an_intent_that_exists_merges_them(model, pairs):
+    text, old = pairs["travel"][0]
+    other = next(intent for _, intent in pairs["travel"] if intent != old)
+    assert everlearn.rename(model, old, other).changes[0].removed == [old]
+    assert everlearn.predict(model, text).intent == other
+
+
+def test_a_removed_intent_leaves_no_trace(model, tmp_path, pairs, quick, content):
+    text, intent = pairs["travel"][0]
+    everlearn.remove(model, intent)
+    assert everlearn.remove(model, task="banking").changes[0].status == "removed"
+    assert not any(text.encode() in data for data in content(model).values())
+    rest = [row for row in pairs["travel"] if row[1] != intent]
+    everlearn.learn(tmp_path / "never", rest, "travel", settings=quick)
+    assert everlearn.predict(model, text) == everlearn.predict(tmp_path / "never", text)
+    with pytest.raises(InputError, match="empty"):
+        everlearn.remove(model, task="travel")
+
+
+def test_an_intent_of_two_tasks_needs_its_task(model, pairs):
+    intent = pairs["travel"][0][1]
+    everlearn.learn(model, [("something else", intent)], "banking")
+    with pytest.raises(InputError, match="--task"):
+        everlearn.remove(model, intent)
+    assert everlearn.remove(model, intent, "banking").changes[0].removed == [intent]
+
+
+@pytest.mark.parametrize(
+    ("rows", "header", "options", "message"),
+    [
+        ([("hi", "greet"), ("bye", "")], ("text", "intent"), {}, r"bad.csv.* 3"),
+        ([("hi", "greet")], ("text", "colour"), {}, "bad.csv"),
+        ([("hi", "greet")], ("text", "intent"), {"method": "ple"}, "method is modular"),
+        ([("hi", "greet")], ("text", "intent"), {"settings": {"efort": 1}}, "'effort'"),
+        ([("hi", "greet")], ("text", "intent"), {"settings": {"target": "slots"}}, "target"),
+    ],
+)
+def test_bad_input_leaves_the_model_as_it_was(
+    model, table, content, rows, header, options, message
+):
+    before = content(model)
+    with pytest.raises(InputError, match=message):
+        everlearn.learn(model, table("bad.csv", rows, header), **options)
+    assert content(model) == before
+
+
+def test_another_script_gets_the_multilingual_backbone(tmp_path, monkeypatch, tiny):
+    monkeypatch.setattr(opening, "MULTILINGUAL", tiny("bert"))
+    rows = [("где моя карта", "card"), ("какой у меня баланс", "balance")]
+    outcome = everlearn.learn(tmp_path / "new", rows, "bank")
+    assert outcome.backbone == tiny("bert")
+    assert "Latin" in outcome.notes[0]
+
+
+def test_an_english_model_refuses_another_script(model, monkeypatch, quick):
+    monkeypatch.setattr(scripts, "ENGLISH", {quick["backbone"].rpartition("/")[2]})
+    with pytest.raises(InputError, match="multilingual"):
+        everlearn.learn(model, [("我的卡丢了", "card")], "bank")
+
+
+def test_accents_emoji_and_a_foreign_name_are_no_other_script():
+    some = ["où est ma carte", "thẻ của tôi đâu", "great 👍👍", "play the songs of 周杰伦 now"]
+    assert not scripts.needs_multilingual("all-MiniLM-L6-v2", tuple(Example(t, t) for t in some))
+
+
+def test_ple_learns_tasks_but_cannot_extend_one(tmp_path, tiny, pairs):
+    settings = {"backbone": tiny("bert"), "episodes": 2, "student_episodes": 2}
+    for task in "home", "music":
+        everlearn.learn(tmp_path, pairs[task], task, method="ple", settings=settings)
+    loaded = everlearn.load(tmp_path)
+    assert loaded.method.footprint().stored_examples == len(pairs["home"] + pairs["music"])
+    assert all(task.threshold > 0 for task in loaded.manifest.tasks.values())
+    with pytest.raises(InputError, match="cannot add"):
+        everlearn.learn(tmp_path, pairs["travel"], "home")
+    with pytest.raises(InputError, match="adapter_rank"):
+        everlearn.learn(tmp_path, pairs["travel"], "travel", settings={"adapter_rank": 2})
+
+
+def test_slots_are_learned_by_dcl_and_have_offsets(tmp_path, tiny, demo, content):
+    rows = [row for row in demo["travel"].train if row.slots][:4]
+    settings = {"backbone": tiny("gpt2"), "target": "slots", "latent_dim": 4, "min_steps": 120}
+    settings |= {"learning_rate": 1e-2, "train_embeddings": True}
+    assert everlearn.learn(tmp_path, rows, "travel", settings=settings).method == "dcl"
+    answers = everlearn.predict(tmp_path, [row.text for row in rows])
+    assert sum(a.slots == row.slots for a, row in zip(answers, rows, strict=True)) >= 2
+    assert not any(row.text.encode() in data for row in rows for data in content(tmp_path).values())
+    before = everlearn.load(tmp_path)
+    more = [row for row in demo["home"].train if row.slots][:4]
+    everlearn.learn(tmp_path, more, "travel", settings={"min_steps": 5})
+    assert set(everlearn.load(tmp_path).tasks["travel"]) > set(before.tasks["travel"])

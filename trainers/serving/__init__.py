@@ -1,0 +1,1 @@
+"""Model folders: learning them from users' data, predicting from them, and scoring them."""

@@ -1,0 +1,176 @@
+"""Changing a model folder: learning rows, and renaming and removing intents."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from trainers.data.spec import Columns
+from trainers.data.splits import by_text, text_key
+from trainers.data.task import Rows, Task
+from trainers.errors import InputError, unknown
+from trainers.methods.encoder.modular import Modular, distinct
+from trainers.serving.changes import Outcome, compare
+from trainers.serving.folder import Folder, Location, Manifest
+from trainers.serving.model import Model
+from trainers.serving.opening import Wishes, create, reopen
+from trainers.serving.scripts import check_readable
+from trainers.serving.sources import Data, read
+from trainers.serving.teaching import Watch, teach, unwatched
+
+FEW_ROWS = 20
+
+
+def learn(
+    model_dir: Location,
+    data: Data,
+    task: str | None = None,
+    *,
+    method: str | None = None,
+    preset: str | None = None,
+    seed: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    device: str = "cpu",
+    watch: Watch = unwatched,
+) -> Outcome:
+    """Create a model, or teach it more. Each file is a task, unless `task` names one for all.
+
+    `settings` are the method's, with `target` and the names of columns.
+    """
+    given = dict(settings or {})
+    columns = Columns.parse({key: given.pop(key) for key in Columns.model_fields if key in given})
+    if (target := given.pop("target", None)) not in (None, "intent", "slots"):
+        raise unknown("target", str(target), ("intent", "slots"))
+    wishes = Wishes(method, target, preset, seed, given, device)
+    tasks, folder, notes = read(data, columns, task), Folder(model_dir), list[str]()
+    with folder.writing(lambda: watch("", "waiting", 0, 0)):
+        before = folder.manifest() if folder.has_model else None
+        model, again = (
+            reopen(folder, tasks, wishes, notes) if before else (create(tasks, wishes, notes), [])
+        )
+        if model.method.learns_at_end:
+            raise InputError(f"{model.method.name} learns all tasks at once: use `everlearn run`.")
+        tasks = _as_named(tasks, before) if before else tasks
+        for each in tasks:
+            notes += check_readable(model.method.context.backbone, each.name, each.train)
+        lessons, counts = _plan(model, tasks, again)
+        for place, (name, rows) in enumerate(lessons.items(), 1):
+            teach(model, name, rows, watch, final=place == len(lessons))
+            notes += _cautions(model, name, rows)
+        if lessons:
+            _commit(folder, model)
+    return compare(folder.path, before, model.manifest, counts, notes)
+
+
+def rename(model_dir: Location, old: str, new: str, task: str | None = None) -> Outcome:
+    """Rename an intent, which changes no other prediction; or merge it into one that exists."""
+    if not (new := new.strip()):
+        raise InputError("An intent's name cannot be empty.")
+    with _editing(model_dir) as (folder, model, method):
+        before, task = folder.manifest(), _owner(model, old, task)
+        labels, rows = model.tasks[task], method.experts[task].rows
+        if new != old and new in labels:
+            merged = tuple(row._replace(intent=new) if row.intent == old else row for row in rows)
+            teach(model, task, merged, unwatched)
+        else:
+            method.rename(task, {old: new})
+            model.manifest.tasks[task].labels = sorted(method.intents[task])
+    return compare(folder.path, before, model.manifest, {task: (0, 0)}, [])
+
+
+def remove(
+    model_dir: Location, intents: str | Collection[str] = (), task: str | None = None
+) -> Outcome:
+    """Remove intents, or else the whole task. Nothing that came from their rows remains."""
+    names = [intents] if isinstance(intents, str) else list(intents)
+    if not names and task is None:
+        raise InputError("Name the intents to remove, or a whole task with --task.")
+    with _editing(model_dir) as (folder, model, method):
+        before, counts = folder.manifest(), {}
+        if not names:
+            names = model.tasks[model.manifest.require_task(str(task))]
+        doomed = {(_owner(model, name, task), name) for name in names}
+        for name in sorted({owner for owner, _ in doomed}):
+            rows = method.experts[name].rows
+            kept = tuple(row for row in rows if (name, row.intent) not in doomed)
+            counts[name] = (len(kept) - len(rows), 0)
+            if kept:
+                teach(model, name, kept, unwatched)
+            elif len(model.tasks) > 1:
+                method.forget(name)
+                del model.manifest.tasks[name]
+            else:
+                raise InputError("That would leave the model empty. Delete its folder instead.")
+    return compare(folder.path, before, model.manifest, counts, [])
+
+
+def _as_named(tasks: list[Task], manifest: Manifest) -> list[Task]:
+    """The tasks under the model's names for them, which may be in another letter case."""
+    rows: dict[str, Rows] = defaultdict(tuple)
+    for each in tasks:
+        rows[manifest.task_named(each.name) or each.name] += each.train
+    return [Task(*item) for item in rows.items()]
+
+
+def _plan(
+    model: Model, tasks: list[Task], again: list[Task]
+) -> tuple[dict[str, Rows], dict[str, tuple[int, int]]]:
+    """The rows to teach each task that changes, and how many it gains and has relabelled."""
+    if not isinstance(model.method, Modular):
+        return {t.name: t.train for t in tasks}, {t.name: (len(t.train), 0) for t in tasks}
+    lessons = {each.name: each.train for each in again}
+    known = {name: expert.rows for name, expert in model.method.experts.items()} | lessons
+    counts = dict.fromkeys(lessons, (0, 0))
+    for each in tasks:
+        old, new = known.get(each.name, ()), by_text(each.train)
+        # A text that comes again with another intent is a correction.
+        kept = tuple(
+            row
+            for row in old
+            if row.intent in {other.intent for other in new.get(text_key(row.text), [row])}
+        )
+        rows = distinct(kept + each.train)
+        counts[each.name] = (len(rows) - len(old), len(old) - len(kept))
+        if any(counts[each.name]):
+            lessons[each.name] = rows
+    return lessons, counts
+
+
+def _cautions(model: Model, task: str, rows: Rows) -> list[str]:
+    notes = []
+    if len(rows) < FEW_ROWS:
+        notes.append(f"{task} has few rows ({len(rows)}), so its out-of-scope threshold is rough.")
+    if model.target == "intent":
+        groups = [group for group in by_text(rows).values() if len({r.intent for r in group}) > 1]
+        if groups:
+            example = groups[0][0].text[:60]
+            notes.append(f"{task} has {len(groups)} text(s) with two intents, such as {example!r}.")
+    return notes
+
+
+@contextmanager
+def _editing(model_dir: Location) -> Iterator[tuple[Folder, Model, Modular]]:
+    folder = Folder(model_dir)
+    if (name := folder.manifest().method) != Modular.name:
+        raise InputError(f"Only a modular model can rename and remove intents. This one is {name}.")
+    with folder.writing():
+        model = Model.load(folder.path)
+        assert isinstance(model.method, Modular)
+        yield folder, model, model.method
+        model.manifest.stream = None
+        _commit(folder, model)
+
+
+def _commit(folder: Folder, model: Model) -> None:
+    folder.commit(model.manifest, model.method.state(), model.method.context.backbone)
+
+
+def _owner(model: Model, intent: str, task: str | None) -> str:
+    tasks = model.tasks
+    names = list(tasks) if task is None else [model.manifest.require_task(task)]
+    owners = [name for name in names if intent in tasks[name]]
+    if not owners:
+        raise unknown("intent", intent, (label for name in names for label in tasks[name]))
+    if len(owners) > 1:
+        raise InputError(f"{intent!r} is in {' and '.join(owners)}. Choose one with --task.")
+    return owners[0]

@@ -1,0 +1,118 @@
+"""Teaching a loaded model one task's rows, and calibrating its out-of-scope threshold."""
+
+import copy
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from trainers.data.splits import hold_out
+from trainers.data.targets import classes_of
+from trainers.data.task import Example, Rows
+from trainers.errors import InputError
+from trainers.evaluation import threshold
+from trainers.lesson import Lesson
+from trainers.methods.base import Method
+from trainers.methods.encoder.modular import Modular
+from trainers.methods.generative.base import GenerativeMethod
+from trainers.methods.generative.replay import ReplaySettings, pseudo_samples
+from trainers.serving.folder import Learned
+from trainers.serving.model import DIGITS, Model
+from trainers.training import seeded
+
+HELD_SHARE = 0.1
+CLOSING_SHARE = 0.2
+"""The last pass of a language model, over every row, as a share of its main training."""
+LEAST_REPLAY = 50
+"""Pseudo samples of each old task, however few the new rows are."""
+Watch = Callable[[str, str, int, int], None]
+"""Told of the task, the phase, the step and the number of steps."""
+
+
+def unwatched(task: str, phase: str, step: int, steps: int) -> None:
+    pass
+
+
+def teach(model: Model, task: str, rows: Rows, watch: Watch, final: bool = True) -> None:
+    """Learn from every row. For `modular`, the rows replace those that the task had."""
+    method, tasks = model.method, model.manifest.tasks
+    labels, old = classes_of(rows, model.target), tasks.get(task)
+    if isinstance(method, Modular):
+        _learn(method, task, rows, watch, final)
+        least = threshold(method.held_out_confidences(task))
+    elif isinstance(method, GenerativeMethod) and isinstance(method.settings, ReplaySettings):
+        least = _teach_with_replay(model, method, task, rows, watch)
+        if old:  # a few new rows say little about the whole task
+            labels, least = labels | set(old.labels), min(least or 1, old.threshold)
+    elif old:
+        raise InputError(
+            f"This model has the task {task!r}, and {method.name} cannot add to a task that it has "
+            "learned. Give the rows a task of their own with --task, or use --method modular."
+        )
+    else:
+        least = _teach_twice(model, task, rows, watch)
+    tasks[task] = Learned(labels=sorted(labels), threshold=round(least, DIGITS))
+    model.manifest.stream = None
+
+
+def _teach_with_replay(
+    model: Model, method: GenerativeMethod, task: str, rows: Rows, watch: Watch
+) -> float:
+    """Learn without the held-out rows, calibrate on them, and end with a short pass over all.
+
+    Old tasks have no rows left to calibrate on. Their thresholds sink by as much as the
+    confidence does in utterances that the model made up beforehand.
+    """
+    kept, held = hold_out(rows, HELD_SHARE, task)
+    settings, tasks = method.settings, model.manifest.tasks
+    probes = Lesson(task, (Example(""),) * LEAST_REPLAY * len(tasks))
+    method.settings = settings.model_copy(update={"replay_ratio": 1})
+    with seeded(method.context.seed, task, "probes"):
+        pseudo_samples(method, probes)
+    made = {name: texts for name, texts in probes.pseudo_texts.items() if texts}
+    before = {name: _confidences(method, name, texts) for name, texts in made.items()}
+
+    ratio = settings.replay_ratio and max(settings.replay_ratio, len(probes.train) / len(kept))
+    method.settings = settings.model_copy(update={"replay_ratio": ratio})
+    _learn(method, task, kept, watch)
+    least = threshold(_confidences(method, task, [row.text for row in held]))
+    if held:
+        short = {
+            k: math.ceil(CLOSING_SHARE * getattr(settings, k)) for k in ("epochs", "min_steps")
+        }
+        method.settings = method.settings.model_copy(update=short)
+        _learn(method, task, rows, watch)
+    method.settings = settings
+
+    for name, texts in made.items():
+        ratios = np.divide(_confidences(method, name, texts), np.maximum(before[name], 1e-9))
+        sunk = tasks[name].threshold * min(1, float(np.median(ratios)))
+        tasks[name].threshold = round(sunk, DIGITS)
+    return least
+
+
+def _teach_twice(model: Model, task: str, rows: Rows, watch: Watch) -> float:
+    """Rehearse without the held-out rows, calibrate on them, then go back and learn from all."""
+    kept, held = hold_out(rows, HELD_SHARE, task)
+    least = 0.0
+    if held:
+        state = copy.deepcopy(model.method.state()) if model.manifest.tasks else None
+        _learn(model.method, task, kept, watch)
+        least = threshold(_confidences(model.method, task, [row.text for row in held]))
+        model.reset()
+        if state:
+            model.method.restore(state)
+    _learn(model.method, task, rows, watch)
+    return least
+
+
+def _learn(method: Method, task: str, rows: Rows, watch: Watch, final: bool = True) -> None:
+    lesson = Lesson(task, rows, final=final, progress=partial(watch, task))
+    with seeded(method.context.seed, task, "learning"):
+        method.learn(lesson)
+    lesson.history()  # raises if training diverged
+
+
+def _confidences(method: Method, task: str, texts: Sequence[str]) -> list[float]:
+    return [found.confidence or 0.0 for found in method.serve(texts, task)]
