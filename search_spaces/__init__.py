@@ -1,1 +1,50 @@
-"""Search spaces and their loader."""
+"""Built-in search spaces and study configs, and the loader for these and for users' own."""
+
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+
+from trainers.errors import InputError, unknown
+
+Kind = Literal["config", "space", "study"]
+FOLDERS = {"space": Path(__file__).parent, "study": Path(__file__).parent / "studies"}
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads 1e-4 as a number, as YAML 1.2 does, and refuses a key that is given twice."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        if twice := [key for key in keys if keys.count(key) > 1]:
+            raise yaml.YAMLError(f"{twice[0]!r} is given twice")
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+)
+
+
+def built_in(kind: Kind) -> dict[str, Path]:
+    files = FOLDERS[kind].glob("*.yaml") if kind in FOLDERS else ()
+    return {file.stem: file for file in sorted(files)}
+
+
+def load(reference: str, kind: Kind) -> dict[str, Any]:
+    """The options in a YAML file, or in a built-in one by its name."""
+    file, known = Path(reference).expanduser(), built_in(kind)
+    if not file.is_file():
+        if not known or file.suffix or len(file.parts) > 1:
+            raise InputError(f"There is no {kind} file {reference}.")
+        if reference.lower() not in known:
+            raise unknown(kind, reference, known)
+        file = known[reference.lower()]
+    try:
+        found = yaml.load(file.read_bytes(), _Loader)
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read {reference}: {' '.join(str(error).split())}") from error
+    if not isinstance(found, dict):
+        raise InputError(f"{reference} must hold options with their values, as in `method: ple`.")
+    return {str(key).replace("-", "_"): item for key, item in found.items()}

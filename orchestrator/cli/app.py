@@ -1,0 +1,52 @@
+"""The commands, and how their errors become exit statuses."""
+
+import traceback
+from collections.abc import Sequence
+
+import typer
+
+from orchestrator.cli import catalog, experiments, models, results
+from orchestrator.display import say
+from trainers.errors import InputError
+
+app = typer.Typer(
+    help="Continual learning of intents and slots, with sweeps and task-order studies on Ray.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (
+    *(experiments.demo, experiments.run, experiments.study, experiments.sweep),
+    *(results.report, results.ui, catalog.data, catalog.methods),
+    *(models.learn, models.rename, models.remove),
+    *(models.predict, models.evaluate, models.export),
+):
+    app.command()(command)
+
+
+def execute(arguments: Sequence[str]) -> int:
+    try:
+        app(spread(arguments, "--data"), prog_name="everlearn")
+    except SystemExit as end:
+        if end.code == 130:
+            say("Interrupted. The same command continues from here.", "yellow")
+        return end.code if isinstance(end.code, int) else int(end.code is not None)
+    except InputError as error:
+        say(f"Error: {error}", "red")
+        return 2
+    except Exception:
+        traceback.print_exc()
+        return 1
+    return 0
+
+
+def spread(arguments: Sequence[str], option: str) -> list[str]:
+    """Repeat an option before each of its values, so that `--data *.csv` works."""
+    found: list[str] = []
+    for argument in arguments:
+        if found[-2:-1] == [option] and not argument.startswith("-"):
+            found.append(option)
+        found.append(argument)
+    return found

@@ -1,0 +1,109 @@
+"""The commands that show results: `report` and `ui`."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from orchestrator.cli.options import Json, options_of, typed_values
+from orchestrator.cli.output import out, print_json
+from orchestrator.config import WorkspaceConfig
+from orchestrator.display import say, warn
+from trainers.errors import InputError
+
+if TYPE_CHECKING:
+    from orchestrator.workspace import Workspace
+
+HOST = "127.0.0.1"
+Output = Annotated[
+    Path | None, typer.Option(help="The file to write.  [default: report.html in the workspace]")
+]
+Tables = Annotated[
+    Path | None, typer.Option(help="Also write the tables into this folder: CSV, Parquet, LaTeX.")
+]
+Port = Annotated[int, typer.Option(min=1, max=65535, help="The port on loopback.")]
+Browser = Annotated[bool, typer.Option(help="Open a browser, if this is a terminal.")]
+
+
+@options_of(WorkspaceConfig)
+def report(
+    output: Output = None, tables: Tables = None, as_json: Json = False, **options: Any
+) -> None:
+    """Write one self-contained HTML file about a workspace's runs."""
+    from orchestrator.report.export import export_tables
+
+    workspace = _open(options)
+    try:
+        path = write_and_log(workspace, output)
+        files = [str(file) for file in export_tables(workspace.store, tables)] if tables else []
+    except OSError as error:
+        raise InputError(f"Cannot write the report: {error}") from error
+    if as_json:
+        print_json({"report": str(path), "tables": files})
+    else:
+        out.print("\n".join([str(path), *files]), soft_wrap=True)
+
+
+def write_and_log(workspace: "Workspace", output: Path | None = None) -> Path:
+    """Write the report, and attach it to the latest job's MLflow run."""
+    from orchestrator.jobs import read_jobs
+    from orchestrator.report.page import write_report
+
+    path = write_report(workspace.store, output or workspace.folder / "report.html")
+    latest = next((job for job in read_jobs(workspace.store) if job.run_id), None)
+    if latest and (workspace.server or workspace.database.exists()):
+        try:
+            workspace.client().log_text(latest.run_id, path.read_text("utf-8"), "workspace.html")
+        except Exception as error:
+            warn(f"The report is written, but not logged to MLflow: {str(error)[:300]}")
+    return path
+
+
+@options_of(WorkspaceConfig)
+def ui(port: Port = 5000, browser: Browser = True, **options: Any) -> None:
+    """Serve MLflow's UI on a workspace, on loopback."""
+    from orchestrator.launch import janitor
+
+    workspace = _open(options)
+    if (workspace.server or "").startswith("http"):
+        raise InputError(f"These runs are on a server that has its own UI: {workspace.server}")
+    if not (workspace.server or workspace.database.is_file()):
+        raise InputError(
+            f"{workspace.folder} has no runs. Give --workspace, or try everlearn demo."
+        )
+    if _answers(port):
+        raise InputError(f"Port {port} is in use. Choose another with --port.")
+    command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
+    command += ["--host", HOST, "--port", str(port), "--backend-store-uri", workspace.tracking_uri]
+    command += ["--no-serve-artifacts", "--default-artifact-root", workspace.artifacts]
+    variables = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    workspace.create()
+    log, url = workspace.folder / "ui.log", f"http://{HOST}:{port}"
+    with log.open("w") as file, janitor.minding() as mind:
+        server = subprocess.Popen(command, env=variables, stdout=file, stderr=file)
+        while server.poll() is None and not _answers(port):
+            time.sleep(0.2)
+        mind()
+        if server.poll() is None:
+            out.print(f"MLflow is at {url}. Stop it with Ctrl-C.")
+            if browser and sys.stdout.isatty():
+                typer.launch(url)
+        server.wait()
+    say(f"Error: MLflow's server stopped. See {log}.", "red")
+    raise typer.Exit(1)
+
+
+def _open(options: dict[str, Any]) -> "Workspace":
+    from orchestrator.workspace import Workspace
+
+    return Workspace.of(WorkspaceConfig.merge(typed_values(options), {}))
+
+
+def _answers(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0

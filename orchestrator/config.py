@@ -1,0 +1,156 @@
+"""The commands' options. Each field is an option, and a key of a config file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field, field_validator
+
+from trainers.errors import InputError
+from trainers.options import Options
+
+Objective = Literal["mean", "worst", "forgetting", "size"]
+
+
+class Config(Options):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    @classmethod
+    def merge(cls, typed: Mapping[str, Any], file: Mapping[str, Any]) -> Self:
+        """A file's values, overridden by those typed on the command line."""
+        replaced = {"benchmark", "data"} if typed.keys() & {"benchmark", "data"} else set()
+        values = {name: value for name, value in file.items() if name not in replaced}
+        if not isinstance(fixed := file.get("set") or {}, dict):
+            raise InputError("In a config, `set` maps settings to values, as in `episodes: 10`.")
+        values |= typed
+        if "set" in cls.model_fields:
+            values["set"] = fixed | typed.get("set", {})
+        return cls.parse(values)
+
+
+class WorkspaceConfig(Config):
+    workspace: Path = Path("everlearn-runs")
+    """The folder for MLflow's database, the Optuna studies and, by default, the storage."""
+    storage: str | None = None
+    """Where streams keep checkpoints and results: a folder that all nodes share, or s3://..."""
+    tracking_uri: str | None = None
+    """An MLflow server, in place of the workspace's database."""
+
+
+class DataConfig(Config):
+    benchmark: str | None = None
+    """A built-in benchmark."""
+    data: tuple[str, ...] = ()
+    """Your own files, folders or Hugging Face data sets."""
+    tasks: tuple[str, ...] = ()
+    """Use only these tasks, separated by commas."""
+    target: Literal["intent", "slots"] | None = None
+    """What to learn: intent or slots."""
+    shots: int | None = Field(None, ge=1)
+    """Training rows to draw for each intent."""
+    seed: int = Field(0, ge=0)
+    """The seed, or the first of several."""
+    set: dict[str, Any] = Field(default_factory=dict)
+    """A setting of the method or the data, as key=value. Repeatable."""
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _one_path(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("tasks", "methods", mode="before", check_fields=False)
+    @classmethod
+    def _commas(cls, value: Any) -> Any:
+        return split_commas(value)
+
+
+class JobConfig(WorkspaceConfig, DataConfig):
+    preset: str = "small"
+    """Backbone and settings: small, base or paper."""
+    name: str | None = None
+    """What to call this in MLflow and in reports."""
+    address: str | None = None
+    """A Ray cluster: auto or HOST:PORT. By default Ray starts on this machine."""
+    gpus_per_stream: float | None = Field(None, ge=0)
+    """0, a share of a GPU such as 0.25, or 1. By default 1 where there are GPUs."""
+    cpus_per_stream: int | None = Field(None, ge=1)
+    """Threads of each stream. By default 1, and up to 8 for a single run."""
+    parallel: int | None = Field(None, ge=1)
+    """Streams at once. By default as many as fit, up to 32."""
+    no_ray: bool = False
+    """Run the streams in this process, one after another."""
+    fresh: bool = False
+    """Start a new run, even if the workspace has one with these settings."""
+    dry_run: bool = False
+    """Print the streams and the resources that they need, and start nothing."""
+
+    @field_validator("gpus_per_stream")
+    @classmethod
+    def _one_gpu(cls, value: float | None) -> float | None:
+        if value and not 0.01 <= value <= 1:
+            raise ValueError("a stream trains on one GPU, or on a share of one, from 0.01 up")
+        return value
+
+
+class RunConfig(JobConfig):
+    method: str = "ple"
+    """A name from `everlearn methods`, or your own as FILE.py:NAME."""
+    order: str | None = None
+    """Task names separated by commas, or the number of one of the paper's orders."""
+
+    @field_validator("order", mode="before")
+    @classmethod
+    def _joined(cls, value: Any) -> Any:
+        return ",".join(map(str, value)) if isinstance(value, list) else value
+
+
+class ArmConfig(Options):
+    method: str
+    preset: str | None = None
+    set: dict[str, Any] = Field(default_factory=dict)
+
+
+class GridConfig(JobConfig):
+    source: str | None = None
+    """The name of the file that these options came from."""
+    orders: Any = 10
+    """How many random task orders, or `paper`, or lists of tasks such as 'A,B,C;C,B,A'."""
+    seeds: Any = 3
+    """How many seeds for each order."""
+
+
+class StudyConfig(GridConfig):
+    methods: tuple[str, ...] = ()
+    """Methods, or arms of the config, separated by commas."""
+    arms: dict[str, ArmConfig] = Field(default_factory=dict)
+    """A method and its settings under each label."""
+
+
+class SweepConfig(GridConfig):
+    method: str | tuple[str, ...] = "ple"
+    """The method to tune, or several, separated by commas, to search among them."""
+    search: dict[str, Any] = Field(default_factory=dict)
+    """The range or the choices of each setting."""
+    orders: Any = 3
+    """How many random task orders score a trial, or `paper`, or lists such as 'A,B,C;C,B,A'."""
+    seeds: Any = 1
+    """How many seeds for each order."""
+    trials: int = Field(20, ge=1)
+    """How many trials in all, with those that are already done."""
+    minutes: float | None = Field(None, gt=0)
+    """Start no trial once the search has run this long."""
+    objective: Objective = "mean"
+    """The dev score: mean or worst order; or a Pareto front of it against forgetting or size."""
+    no_prune: bool = False
+    """Run every trial to its end."""
+    confirm_orders: int = Field(3, ge=0)
+    """Fresh orders on which the best setting and the defaults are scored on test."""
+    confirm_seeds: int = Field(2, ge=1)
+    """Fresh seeds for each of those orders."""
+
+
+def split_commas(value: Any) -> Any:
+    """The items of text that is separated by commas. Anything else is left as it is."""
+    if not isinstance(value, str):
+        return value
+    return [item.strip() for item in value.split(",") if item.strip()]

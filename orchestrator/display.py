@@ -1,0 +1,65 @@
+"""Progress on standard error: live bars in a terminal, and a line for each event in a log."""
+
+import re
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from rich.table import Column
+
+from orchestrator.launch.site import Status
+from trainers.spec import StreamSpec
+
+MOST_ROWS = 12
+err = Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+
+def printable(text: str) -> str:
+    """Without the control characters by which text from a file could command a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+def say(text: str, style: str | None = None) -> None:
+    err.print(printable(text), style=style, soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    say(text, "yellow")
+
+
+class Display:
+    def __init__(self) -> None:
+        def text(field: str) -> TextColumn:
+            return TextColumn(field, markup=False, table_column=Column(no_wrap=True))
+
+        self.bars = Progress(
+            text("{task.description}"),
+            BarColumn(20),
+            TimeElapsedColumn(),
+            text("{task.fields[doing]}"),
+            console=err,
+            transient=True,
+            refresh_per_second=2,
+            disable=not err.is_terminal,
+        )
+        self.overall = self.bars.add_task("", total=None, doing="")
+        self.rows: dict[str, TaskID] = {}
+
+    def headline(self, text: str, done: int = 0, total: int | None = None, unit: str = "") -> None:
+        doing = f"{done} of {total} {unit}" if total else ""
+        self.bars.update(
+            self.overall, description=printable(text), completed=done, total=total, doing=doing
+        )
+
+    def stream(self, key: str, name: str, spec: StreamSpec, status: Status) -> None:
+        if status.end:
+            if key in self.rows:
+                self.bars.remove_task(self.rows.pop(key))
+            return
+        count = len(spec.order)
+        if key not in self.rows and len(self.rows) < MOST_ROWS:
+            self.rows[key] = self.bars.add_task(printable(f"  {name}"), total=count, doing="")
+        if key in self.rows:
+            index = min(status.done - (status.phase == "saved"), count - 1)
+            steps = f" {status.step}/{status.steps}" if status.steps else ""
+            doing = f"{spec.order[index]} ({index + 1}/{count}): {status.phase}{steps}"
+            self.bars.update(self.rows[key], completed=status.done, doing=printable(doing))

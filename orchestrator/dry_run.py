@@ -1,0 +1,34 @@
+"""What a command would do."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from orchestrator.launch.resources import allocate, this_machine
+from orchestrator.launch.site import read_record
+from orchestrator.plan import Planner
+from orchestrator.session import Outcome
+from trainers.spec import StreamSpec
+
+
+def dry_run(planner: Planner, specs: Mapping[str, StreamSpec], alone: bool, **more: Any) -> Outcome:
+    """A cluster is not contacted, so what depends on its nodes is None."""
+    config, streams = planner.config, []
+    for name, spec in specs.items():
+        record = read_record(planner.workspace.store, spec)
+        streams.append(
+            {
+                "name": name,
+                "method": spec.method,
+                "tasks": list(spec.order),
+                "seed": spec.seed,
+                "settings": spec.settings,
+                "tasks_done": len(record.stages) if record else 0,
+            }
+        )
+    cpus, gpus, slots = config.cpus_per_stream, config.gpus_per_stream, config.parallel
+    if config.no_ray or not config.address:
+        each, slots = allocate(config, this_machine(), alone)
+        cpus, gpus = each.cpus, each.gpus
+    resources = {"cpus_per_stream": cpus, "gpus_per_stream": gpus, "parallel": slots}
+    total = {"total_streams": len(streams)}
+    return Outcome({"dry_run": True, "streams": streams, "resources": resources, **total, **more})

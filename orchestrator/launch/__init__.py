@@ -1,0 +1,1 @@
+"""Running streams: in this process, or each in a Ray Train worker."""

@@ -1,0 +1,115 @@
+"""Starting Ray on this machine, on loopback alone, or joining a cluster."""
+
+import contextlib
+import importlib
+import logging
+import os
+import secrets
+import signal
+import site
+import socket
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from orchestrator.launch import janitor
+from orchestrator.workspace import set_defaults
+from trainers.errors import InputError
+
+RAY_DEFAULTS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+    "RAY_ENABLE_AUTO_CONNECT": "0",  # or a thread that outlives the session would start a new Ray
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.3",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # every task is checkpointed, warning or not
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+}
+LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+"""Despite its name, this is what keeps Ray on Linux from listening on every interface."""
+FORWARDED = ("HF_HUB_DISABLE_TELEMETRY", "HF_UPDATE_DOWNLOAD_COUNTS")
+INSTALLED_AT = str(Path(__file__).parents[2])
+
+
+@contextlib.contextmanager
+def connect(address: str | None, home: Path, modules: Iterable[str] = ()) -> Iterator[None]:
+    """Use the cluster at `address`, or one of our own. Users' `modules` are sent to its nodes.
+
+    `home` is a folder of ours that stands in for the working and the home directory.
+    """
+    if address:
+        _check(address)
+    if not address or address.startswith(("127.", "localhost:")):
+        set_defaults(LOOPBACK_ONLY)
+    set_defaults(RAY_DEFAULTS)
+    home.mkdir(parents=True, exist_ok=True)
+    import ray
+
+    with janitor.minding() as mind:
+        if address:
+            _join(address, home, modules)
+        else:
+            _start(home)
+            mind()
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has set its own
+        yield
+        ray.shutdown()  # not after an error: threads may still be inside Ray, and would crash
+
+
+def _start(home: Path) -> None:
+    """A head node asks the cloud's metadata address where it is, unless its home has this file."""
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    own = str(Path.home())
+    set_defaults({"PYTHONUSERBASE": site.getuserbase(), "RAY_AUTH_TOKEN": secrets.token_hex(32)})
+    os.environ["HOME"] = str(home)
+    try:
+        _init("local", home, {"env_vars": {"HOME": own}}, include_dashboard=False)
+    finally:
+        os.environ["HOME"] = own
+
+
+def _join(address: str, home: Path, modules: Iterable[str]) -> None:
+    import ray
+
+    variables = {
+        name: os.environ[name] for name in (*RAY_DEFAULTS, *FORWARDED) if name in os.environ
+    }
+    environment: dict[str, Any] = {"env_vars": variables}
+    if sent := [importlib.import_module(name) for name in modules]:
+        environment["py_modules"] = sent
+    try:
+        _init(address, home, environment)
+    except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+        raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from error
+
+
+def _init(address: str, home: Path, environment: dict[str, Any], **options: Any) -> None:
+    import ray
+
+    first = [INSTALLED_AT] if sys.path[0] == INSTALLED_AT else []
+    # Workers import from the directory that Ray started in, where a user may keep a `trainers`.
+    with contextlib.chdir(home):
+        ray.init(
+            address,
+            runtime_env=environment,
+            job_config=ray.job_config.JobConfig(_py_driver_sys_path=first),
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+            **options,
+        )
+
+
+def _check(address: str) -> None:
+    """Ray itself would keep trying a wrong address for minutes."""
+    if address == "auto":
+        return
+    host, _, port = address.rpartition(":")
+    if "://" in address or not (host and port.isdecimal()):
+        raise InputError(
+            f"--address takes auto or the head node's HOST:PORT, not {address}. "
+            "From outside the cluster, submit the command with `ray job submit`."
+        )
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+    except (OSError, OverflowError) as error:
+        raise InputError(f"No Ray cluster answers at {address}: {error}.") from error

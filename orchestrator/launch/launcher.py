@@ -1,0 +1,91 @@
+"""The launcher of `run`, `study` and every trial of `sweep`."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from orchestrator.launch.site import Site, Status, Stop, Stream, read_record
+from orchestrator.launch.worker import work
+
+TICK_SECONDS = 0.5
+Ends = dict[str, Status]
+
+
+def launch(streams: Sequence[Stream], site: Site, lanes: int, tick: Callable[[Ends], None]) -> Ends:
+    """Run the unfinished streams in turn, `lanes` at a time, and return how each one ended.
+
+    `tick` is called about twice a second, and before another stream starts, with the ends so far.
+    If it raises `Stop`, running streams are stopped and waited for, and the rest never start.
+    """
+    ends: Ends = {}
+
+    def end(stream: Stream, status: Status) -> None:
+        ends[stream.id] = status
+        site.post(stream, status)
+
+    waiting: deque[Stream] = deque()
+    for stream in streams:
+        if is_finished(stream, site):
+            end(stream, Status(end="finished"))
+        else:
+            waiting.append(stream)
+    with suppress(Stop):
+        if site.on_ray:
+            _on_ray(waiting, site, lanes, lambda: tick(ends), end)
+        while waiting:
+            tick(ends)
+            stream, status = waiting.popleft(), Status(end="stopped")
+            try:
+                status = work(stream, site, lambda: tick(ends))
+            finally:
+                end(stream, status)
+    return ends
+
+
+def is_finished(stream: Stream, site: Site) -> bool:
+    record = read_record(site.store, stream.spec)
+    return record is not None and record.finished
+
+
+def _on_ray(
+    waiting: deque[Stream],
+    site: Site,
+    lanes: int,
+    tick: Callable[[], None],
+    end: Callable[[Stream, Status], None],
+) -> None:
+    from orchestrator.launch.train import train
+
+    running: dict[str, Stream] = {}
+    results: SimpleQueue[tuple[str, Status | Exception]] = SimpleQueue()
+
+    def run(stream: Stream) -> None:
+        try:
+            results.put((stream.id, train(stream, site)))
+        except Exception as error:
+            results.put((stream.id, error))
+
+    def collect(timeout: float | None) -> None:
+        with suppress(Empty):
+            name, result = results.get(timeout=timeout)
+            if isinstance(result, Exception):
+                raise result
+            end(running.pop(name), result)
+
+    try:
+        while waiting or running:
+            while waiting and len(running) < lanes:
+                stream = waiting.popleft()
+                running[stream.id] = stream
+                # A daemon, so that Ctrl-C need not wait for a run that has no node yet.
+                threading.Thread(target=run, args=[stream], daemon=True).start()
+            collect(TICK_SECONDS)
+            tick()
+    except Stop:  # killing the runs instead would leave their resources reserved
+        for stream in running.values():
+            site.stop(stream)
+        while running:
+            collect(None)
+        raise

@@ -1,0 +1,97 @@
+"""What each stream gets, and how many fit at once."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+import yaml
+
+from orchestrator.config import JobConfig
+from orchestrator.launch.site import Resources
+from trainers.errors import InputError
+
+MOST_CPUS, MOST_SLOTS = 8, 32
+ON_HEAD = {"node:__internal_head__": 0.001}
+STREAM_BYTES = 2 * 2**30
+"""Memory to allow for a stream on this machine, with its Ray processes."""
+
+
+class Nodes(NamedTuple):
+    cpus: float
+    gpus: float
+    number: int = 1
+
+
+def this_machine() -> list[Nodes]:
+    import torch
+
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return [Nodes(cpus or 1, torch.cuda.device_count())]
+
+
+def cluster(may_scale: bool) -> list[Nodes]:
+    """The nodes that the autoscaler may start, if there is one, and the others that are up."""
+    import ray
+
+    found = []
+    if may_scale:
+        ask = ray.remote(num_cpus=0, resources=ON_HEAD)(_autoscaler_nodes)
+        found = ray.get(ask.remote(ray.get_runtime_context().gcs_address))
+    shapes = {nodes[:2] for nodes in found}
+    up = [_nodes(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
+    return found + [node for node in up if node[:2] not in shapes]
+
+
+def _autoscaler_nodes(address: str) -> list[Nodes]:
+    """Ray does not publish its autoscaler's limits: on the head, read its config file."""
+    for process in psutil.process_iter(["cmdline"]):
+        options = dict(part.partition("=")[::2] for part in process.info["cmdline"] or ())
+        port = options.get("--gcs-address", "").rpartition(":")[2]
+        if "--autoscaling-config" in options and port == address.rpartition(":")[2]:
+            config = yaml.safe_load(Path(options["--autoscaling-config"]).expanduser().read_bytes())
+            most = config.get("max_workers", MOST_SLOTS)
+            return [
+                _nodes(kind.get("resources", {}), number)
+                for name, kind in config["available_node_types"].items()
+                if name != config["head_node_type"]
+                and (number := min(most, kind.get("max_workers", most)))
+            ]
+    return []
+
+
+def _nodes(resources: Mapping[str, float], number: int) -> Nodes:
+    return Nodes(resources.get("CPU", 0), resources.get("GPU", 0), number)
+
+
+def allocate(config: JobConfig, nodes: Sequence[Nodes], alone: bool) -> tuple[Resources, int]:
+    """A stream's resources and the streams to run at once. `alone` is for a job of one stream.
+
+    Threads change results by rounding, so their number never depends on how many streams are left.
+    """
+    gpus = config.gpus_per_stream
+    if gpus is None:
+        gpus = float(any(kind.gpus for kind in nodes))
+    cpus = config.cpus_per_stream or 1
+    if alone and not config.cpus_per_stream and not gpus:
+        asked = os.environ.get("OMP_NUM_THREADS", "")
+        most = int(asked) if asked.isdecimal() else MOST_CPUS
+        cpus = max(1, int(min(most, max(kind.cpus for kind in nodes))))
+    slots = sum(kind.number * _fitting(kind, cpus, gpus) for kind in nodes)
+    if not slots:
+        has = "; ".join(sorted({f"{kind.cpus:g} CPUs and {kind.gpus:g} GPUs" for kind in nodes}))
+        where = "any node that the cluster has or may add" if config.address else "this machine"
+        raise InputError(
+            f"A stream needs {cpus} CPUs and {gpus:g} GPUs, which is more than {where} can supply "
+            f"({has}). Lower --cpus-per-stream or --gpus-per-stream."
+        )
+    most = MOST_SLOTS
+    if not config.address:
+        most = min(most, max(1, psutil.virtual_memory().total // STREAM_BYTES))
+    return Resources(cpus, gpus), 1 if config.no_ray else min(slots, config.parallel or most)
+
+
+def _fitting(kind: Nodes, cpus: int, gpus: float) -> int:
+    by_cpu = int(kind.cpus // cpus)
+    return min(by_cpu, int(kind.gpus) * int(1 / gpus + 1e-6)) if gpus else by_cpu

@@ -1,0 +1,131 @@
+"""What a command and its workers share: the storage, and small files in it to talk through."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import BaseModel
+
+from trainers.data.parquet import task_from_bytes, task_to_bytes
+from trainers.data.task import Task
+from trainers.errors import InputError
+from trainers.hashing import digest
+from trainers.record import Record
+from trainers.spec import StreamSpec
+from trainers.storage import Store
+
+End = Literal["finished", "stopped", "failed"]
+
+
+class Stop(BaseException):
+    """Raised to stop streams. No `except Exception` in a method can swallow it."""
+
+
+@dataclass(frozen=True)
+class Stream:
+    id: str
+    """Unique in its job. Two trials or arms with equal settings share a spec, but not an id."""
+    spec: StreamSpec
+
+
+class Status(BaseModel):
+    end: End | None = None
+    done: int = 0
+    """Tasks learned."""
+    phase: str = "starting"
+    step: int = 0
+    steps: int = 0
+    error: str | None = None
+    device: str | None = None
+    reservation: str | None = None
+    """The Ray placement group that the worker holds."""
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Those of one stream."""
+
+    cpus: int = 1
+    gpus: float = 0
+
+
+@dataclass(frozen=True)
+class Site:
+    store: Store
+    name: str
+    """The same whenever a command is continued, so that it clears up after the last attempt."""
+    token: str
+    """Particular to this attempt. A worker that finds another, or none, stops."""
+    resources: Resources = Resources()
+    on_ray: bool = False
+    plugins: dict[str, str] = field(default_factory=dict)
+    """The source of users' method files, by their path on the command's machine."""
+
+    @property
+    def live(self) -> Store:
+        return self.store / "live" / self.name
+
+    def open(self) -> None:
+        self.close()
+        self.live.write_json("token", self.token)
+
+    def close(self) -> None:
+        self.live.delete("token")
+        for name in self.live.names():
+            self.live.delete(name)
+
+    def check(self, node: str) -> None:
+        """Raise `InputError` if this machine does not see what the command wrote."""
+        with suppress(OSError):
+            if self.live.read_json("token") == self.token:
+                return
+        raise InputError(
+            f"The node {node} cannot see the storage {self.store.root}, so nothing was trained "
+            "there. Give --storage a folder that all nodes share, or an s3:// address."
+        )
+
+    def stop(self, stream: Stream) -> None:
+        self.live.write(f"{stream.id}.stop", b"")
+
+    def is_wanted(self, stream: Stream) -> bool:
+        current = self.live.read_json("token") == self.token
+        return current and not self.live.exists(f"{stream.id}.stop")
+
+    def post(self, stream: Stream, status: Status) -> None:
+        self.live.write_json(f"{stream.id}.json", status.model_dump())
+
+    def status(self, name: str) -> Status | None:
+        found = self.live.read_json(f"{name}.json")
+        return None if found is None else Status(**found)
+
+    def statuses(self) -> dict[str, Status]:
+        """By stream id. An end is given once."""
+        names = [name.removesuffix(".json") for name in self.live.names() if name.endswith(".json")]
+        found = {name: status for name in names if (status := self.status(name))}
+        for name, status in found.items():
+            if status.end:
+                self.live.delete(f"{name}.json")
+                self.live.delete(f"{name}.stop")
+        return found
+
+    def send(self, tasks: Iterable[Task]) -> None:
+        for task in tasks:
+            if not self.store.exists(_file(task.name, task.digest)):
+                self.store.write(_file(task.name, task.digest), task_to_bytes(task))
+
+    def tasks(self, spec: StreamSpec) -> dict[str, Task]:
+        files = {name: self.store.read(_file(name, held)) for name, held in spec.data.items()}
+        return {name: task_from_bytes(data or b"") for name, data in files.items()}
+
+
+def folder_of(store: Store, key: str) -> Store:
+    return store / "streams" / key
+
+
+def read_record(store: Store, spec: StreamSpec) -> Record | None:
+    return Record.read(folder_of(store, spec.key))
+
+
+def _file(name: str, held: str) -> str:
+    return f"tasks/{digest(name, held)}.parquet"

@@ -1,0 +1,114 @@
+"""One stream, where it runs: in the command's process or in a Ray Train worker."""
+
+import os
+import socket
+import tempfile
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from orchestrator.launch.site import Site, Status, Stop, Stream, folder_of
+from trainers.errors import InputError
+from trainers.record import Record
+from trainers.storage import Store
+
+POST_SECONDS = 1.0
+
+
+def work(
+    stream: Stream,
+    site: Site,
+    tick: Callable[[], None] = lambda: None,
+    place: dict[str, Any] | None = None,
+) -> Status:
+    """Run a stream until it ends or is stopped. Its own failure is a result, not an exception."""
+    import torch
+
+    from trainers.stream import Progress, run_stream
+
+    place = {"host": socket.gethostname(), "pid": os.getpid(), **(place or {})}
+    status, posted = Status(reservation=place.pop("reservation", None)), 0.0
+    folder = folder_of(site.store, stream.spec.key)
+    device = "cuda" if site.resources.gpus and torch.cuda.is_available() else "cpu"
+    torch.set_num_threads(site.resources.cpus)
+    own_error = True
+
+    def watch(progress: Progress) -> None:
+        nonlocal posted, own_error
+        if progress.phase != "saved" and time.monotonic() < posted + POST_SECONDS:
+            return
+        if not site.is_wanted(stream):
+            raise Stop
+        status.done, _, status.phase, status.step, status.steps = progress
+        site.post(stream, status)
+        own_error = False
+        tick()
+        own_error, posted = True, time.monotonic()
+
+    try:
+        site.post(stream, status)
+        with folder.lock("stream", lambda: watch(Progress(0, "", "waiting"))):
+            _forget_if_discarded(folder)
+            folder.write_json("worker.json", place)
+            folder.delete("error.txt")
+        run_stream(stream.spec, site.tasks(stream.spec), site.store, device, watch)
+    except Stop:
+        if not own_error:
+            raise
+        return Status(end="stopped")
+    except Exception as error:
+        if not own_error:
+            raise
+        folder.write("error.txt", traceback.format_exc().encode())
+        return Status(end="failed", error=f"{type(error).__name__}: {error}".strip(": ")[:1000])
+    return Status(end="finished", device=device)
+
+
+def work_on_ray(stream: Stream, site: Site) -> Status | InputError:
+    """The Ray Train function. It returns an `InputError` if no stream could run on this node."""
+    import ray
+
+    context = ray.get_runtime_context()
+    if not site.resources.gpus:  # Ray would leave all the node's GPUs in view
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    place = {
+        "node": context.get_node_id(),
+        "gpus": os.environ.get("CUDA_VISIBLE_DEVICES", ""),
+        "reservation": context.get_placement_group_id(),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            site.check(socket.gethostname())
+            if not site.is_wanted(stream):
+                return Status(end="stopped")
+            site.post(stream, Status(reservation=place["reservation"]))
+            _check_code(stream, site, Path(folder))
+        except InputError as error:
+            return error
+        return work(stream, site, place=place)
+
+
+def _check_code(stream: Stream, site: Site, folder: Path) -> None:
+    """Results are filed under the digest of the command's code, so no other code may make them."""
+    from trainers.methods import registry
+    from trainers.spec import code_digest
+
+    path = stream.spec.method.rpartition(":")[0]
+    if path in site.plugins:
+        copy = folder / Path(path).name
+        copy.write_text(site.plugins[path], "utf-8")
+        registry.relocated[path] = str(copy)
+    if code_digest(registry.find_method(stream.spec.method)) != stream.spec.code:
+        raise InputError(
+            f"The training code on {socket.gethostname()} differs from this command's. Install "
+            "the same Everlearn and plug-ins on every node, and do not edit them during a run."
+        )
+
+
+def _forget_if_discarded(folder: Store) -> None:
+    """A pruned stream has lost its state: if it is wanted after all, it starts again."""
+    record = Record.read(folder)
+    if record and not record.finished and not folder.exists(f"{record.state_name}.json"):
+        folder.delete("record.json")

@@ -1,0 +1,160 @@
+"""From a command's options to validated streams. All bad input is found here, before Ray starts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from orchestrator.config import ArmConfig, DataConfig, JobConfig, split_commas
+from orchestrator.display import warn
+from orchestrator.workspace import Workspace
+from trainers.data.load import load_dataset
+from trainers.data.orders import Order, parse_order, random_orders
+from trainers.data.spec import Dataset, DataSpec
+from trainers.errors import InputError, unknown
+from trainers.hashing import digest
+from trainers.spec import StreamSpec, make_spec
+
+DATA_SETTINGS = [name for name in DataSpec.model_fields if name not in ("benchmark", "paths")]
+MOST_STREAMS = 10_000
+"""Of one arm or trial."""
+
+
+def data_spec(config: DataConfig) -> DataSpec:
+    """The data that the options and `--set` describe."""
+    values = {name: value for name, value in config.set.items() if name in DATA_SETTINGS}
+    values |= config.model_dump(include={"tasks", "target", "shots"}, exclude_defaults=True)
+    values["tasks"] = split_commas(values.get("tasks", ()))
+    return DataSpec.parse({"benchmark": config.benchmark, "paths": config.data, **values})
+
+
+@dataclass(frozen=True)
+class Arm:
+    """A method with its settings, to be run over orders and seeds."""
+
+    method: str
+    preset: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    shots: int | None = None
+
+    @property
+    def kind(self) -> Any:
+        from trainers.methods.registry import find_method  # imports torch
+
+        return find_method(self.method)
+
+    def changed(self, settings: Mapping[str, Any]) -> "Arm":
+        return replace(self, settings={**self.settings, **settings})
+
+
+class Planner:
+    def __init__(self, config: JobConfig) -> None:
+        self.config = config
+        self.workspace = Workspace.of(config)
+        self.data = data_spec(config)
+        self.salt = ""
+        self.datasets: dict[tuple[int, int | None], Dataset] = {}
+        self.dataset = self._load(config.seed, None)
+
+    def tell_notes(self) -> None:
+        """Say what loading the data chose on the user's behalf."""
+        for note in self.dataset.notes:
+            warn(note)
+
+    def arms(self, wanted: Sequence[ArmConfig]) -> list[Arm]:
+        """Give each method the shared settings that it has, then `method.setting`, then its own."""
+        arms = [Arm(_located(arm.method), arm.preset or self.config.preset) for arm in wanted]
+        shared = {k: v for k, v in self.config.set.items() if k not in DATA_SETTINGS}
+        unused, plain, scoped, found = set(shared), [], [], []
+        for arm, own in zip(arms, wanted, strict=True):
+            names = list(arm.kind.Settings.model_fields)
+            qualified = [f"{arm.kind.name}.{name}" for name in names]
+            keys = [key for key in names + qualified if key in shared]
+            settings = {key.rpartition(".")[2]: shared[key] for key in keys} | own.set
+            shots = DataConfig.parse({"shots": settings.pop("shots", None)}).shots
+            found.append(replace(arm, settings=settings, shots=shots))
+            unused -= set(keys)
+            plain += names
+            scoped += qualified
+        for key in sorted(unused):
+            raise unknown("setting", key, scoped if "." in key else plain + DATA_SETTINGS)
+        return found
+
+    def spec(self, arm: Arm, order: Order, seed: int, test: bool = True) -> StreamSpec:
+        dataset = self._load(seed, arm.shots)
+        return make_spec(
+            arm.method,
+            [dataset.tasks[name] for name in order],
+            target=dataset.target,
+            preset=arm.preset,
+            overrides=arm.settings,
+            seed=seed,
+            test=test,
+            salt=self.salt,
+        )
+
+    def grid(
+        self, arm: Arm, orders: Sequence[Order], seeds: Sequence[int], test: bool = True
+    ) -> dict[str, StreamSpec]:
+        """An arm's streams, order by order, under names that tell them apart."""
+        if len(orders) * len(seeds) > MOST_STREAMS:
+            raise InputError(f"Orders times seeds must be at most {MOST_STREAMS:,}.")
+        return {
+            f"order {number} seed {seed}": self.spec(arm, order, seed, test)
+            for number, order in enumerate(orders, 1)
+            for seed in seeds
+        }
+
+    def job_key(self, *identity: object) -> str:
+        """The key of the job that `identity` describes. Later specs belong to its latest run."""
+        key = digest(*identity)
+        self.salt = self.workspace.salt(key, self.config.fresh, keep=not self.config.dry_run)
+        return digest(key, self.salt)
+
+    def orders(self, wanted: Any) -> list[Order]:
+        """A count of random orders, `paper`, or a list of orders."""
+        if (count := _count("orders", wanted)) is not None:
+            return random_orders(self.dataset.tasks, count, self.config.seed)
+        if str(wanted).lower() == "paper":
+            if not self.dataset.paper_orders:
+                raise InputError(f"{self.dataset.name} has no paper's orders. Give a number.")
+            return list(self.dataset.paper_orders)
+        listed = wanted if isinstance(wanted, list) else str(wanted).strip("; ").split(";")
+        texts = [",".join(map(str, o)) if isinstance(o, list) else str(o) for o in listed]
+        orders = [parse_order(text, self.dataset) for text in texts]
+        if len({frozenset(order) for order in orders}) != 1:
+            raise InputError("Give one or more orders, all of the same tasks.")
+        if len(set(orders)) < len(orders):
+            raise InputError("An order is given twice.")
+        return orders
+
+    def seeds(self, wanted: Any) -> list[int]:
+        """A count, from `--seed` on, or a list."""
+        if (count := _count("seeds", wanted)) is not None:
+            return list(range(self.config.seed, self.config.seed + count))
+        listed = split_commas(wanted)
+        if isinstance(listed, list) and all(str(seed).isdecimal() for seed in listed):  # noqa: SIM102
+            if 0 < len(set(map(int, listed))) == len(listed):
+                return [int(seed) for seed in listed]
+        raise InputError(f"seeds must be a count, or a list of different seeds, not {wanted!r}.")
+
+    def _load(self, seed: int, shots: int | None) -> Dataset:
+        if (seed, shots) not in self.datasets:
+            spec = self.data.model_copy(update={"shots": shots or self.data.shots})
+            self.datasets[seed, shots] = load_dataset(spec, seed)
+        return self.datasets[seed, shots]
+
+
+def _count(name: str, wanted: Any) -> int | None:
+    text = str(wanted).strip()
+    if not text.removeprefix("-").isdecimal():
+        return None
+    if len(text) > 9 or not 1 <= int(text) <= MOST_STREAMS:
+        raise InputError(f"{name} must be from 1 to {MOST_STREAMS:,}, not {text}.")
+    return int(text)
+
+
+def _located(method: str) -> str:
+    """A method whose file is found from any working directory."""
+    place, _, name = method.rpartition(":")
+    return f"{Path(place).expanduser().resolve()}:{name}" if place.endswith(".py") else method

@@ -1,0 +1,35 @@
+"""One stream."""
+
+from orchestrator.config import ArmConfig, RunConfig
+from orchestrator.dry_run import dry_run
+from orchestrator.jobs import Job
+from orchestrator.launch.site import read_record
+from orchestrator.plan import Planner
+from orchestrator.session import Outcome, open_session
+from orchestrator.tracking.runs import Entry
+from orchestrator.tracking.streams import stream_params
+from trainers.data.orders import parse_order
+
+
+def run(config: RunConfig) -> Outcome:
+    planner = Planner(config)
+    [arm] = planner.arms([ArmConfig(method=config.method)])
+    order = parse_order(config.order, planner.dataset)
+    key = planner.job_key("run", planner.spec(arm, order, config.seed).key)
+    spec, benchmark = planner.spec(arm, order, config.seed), planner.dataset.name
+    name = config.name or f"{arm.kind.name} on {benchmark}, seed {config.seed}"
+    planner.tell_notes()
+    if config.dry_run:
+        return dry_run(planner, {name: spec}, alone=True)
+
+    job = Job(key=key, kind="run", name=name, benchmark=benchmark)
+    root = Entry(key, name, "run", params=stream_params(spec) | {"benchmark": benchmark})
+    with open_session(planner, job, root) as session:
+        job.arms = {arm.kind.name: [spec.key]}
+        job.write(session.store)
+        stream = session.follow(spec, name, None)
+        session.run([stream], name)
+        session.log_model(stream)
+    record = read_record(session.store, spec)
+    result = record.summary() if record and record.finished else {"tasks": list(order)}
+    return Outcome({"run_id": job.run_id, **result}, session.problems)

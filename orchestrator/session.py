@@ -1,0 +1,190 @@
+"""One command at work: it holds the job, runs its streams, shows them and logs them."""
+
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from orchestrator.display import Display, err, say, warn
+from orchestrator.jobs import Job
+from orchestrator.launch import resources
+from orchestrator.launch.cluster import connect
+from orchestrator.launch.launcher import Ends, is_finished, launch
+from orchestrator.launch.site import Site, Status, Stream, read_record
+from orchestrator.plan import Planner
+from orchestrator.tracking.jobs import close_runs
+from orchestrator.tracking.runs import Entry
+from orchestrator.tracking.streams import log_final_model, log_stream, stream_params
+from orchestrator.tracking.tracker import Tracker
+from trainers.hashing import digest
+from trainers.metrics import mean
+from trainers.spec import StreamSpec
+
+FLUSH_SECONDS = 1
+PATIENCE_SECONDS = 60
+"""How long a finished job waits for a tracking server that is down."""
+
+
+@dataclass
+class Outcome:
+    document: dict[str, Any]
+    """What `--json` prints."""
+    problems: list[str] = field(default_factory=list)
+    """Any makes the command exit 1."""
+
+
+@dataclass
+class _Followed:
+    stream: Stream
+    entry: Entry
+    done: int = -1
+
+
+class Session:
+    def __init__(self, planner: Planner, job: Job, root: Entry, stack: ExitStack) -> None:
+        self.planner, self.job, self.root, self.stack = planner, job, root, stack
+        self.workspace, self.store = planner.workspace, planner.workspace.store
+        name = digest(job.key, str(self.workspace.folder))
+        self.site = Site(self.store, name, uuid.uuid4().hex)
+        self.slots = 0
+        self.tracker = Tracker(self.workspace, job.key, warn)
+        self.display = Display()
+        self.followed: dict[str, _Followed] = {}
+        self.problems: list[str] = []
+        self.warn_once = cache(warn)
+
+    def follow(self, spec: StreamSpec, name: str, parent: Entry | None, **params: Any) -> Stream:
+        """A stream that is shown and logged under `parent`, or as the job's own run."""
+        entry = self.root
+        if parent:
+            key = digest(parent.id, params, spec.key)
+            entry = Entry(key, name, "stream", parent, stream_params(spec) | params)
+        self.followed[entry.id] = _Followed(Stream(entry.id, spec), entry)
+        return self.followed[entry.id].stream
+
+    def start(self, methods: Iterable[str]) -> None:
+        """Get ready to train, on Ray unless told otherwise. Finished work needs none of this."""
+        if self.slots:
+            return
+        config, alone = self.planner.config, self.job.kind == "run"
+        places = {method.rpartition(":")[0] for method in methods} - {""}
+        files = {place: Path(place).read_text("utf-8") for place in places if place.endswith(".py")}
+        if config.no_ray or not config.address:
+            each, self.slots = resources.allocate(config, resources.this_machine(), alone)
+            config = config.model_copy(update={"gpus_per_stream": each.gpus})
+        if not config.no_ray:
+            self.display.headline("Joining the cluster" if config.address else "Starting Ray")
+            modules = {place.partition(".")[0] for place in places - set(files)}
+            home = self.workspace.folder / "ray-home"
+            self.stack.enter_context(connect(config.address, home, modules))
+            nodes = resources.cluster(may_scale=bool(config.address))
+            each, self.slots = resources.allocate(config, nodes, alone)
+        self.site = replace(self.site, resources=each, on_ray=not config.no_ray, plugins=files)
+
+    def send_tasks(self) -> None:
+        for dataset in self.planner.datasets.values():
+            self.site.send(dataset.tasks.values())
+
+    def run(self, streams: Sequence[Stream], title: str) -> Ends:
+        """Run followed streams to their ends. Those that fail become the job's problems."""
+        if left := [stream for stream in streams if not is_finished(stream, self.site)]:
+            self.start(stream.spec.method for stream in left)
+            self.send_tasks()
+        if len(left) < len(streams):
+            say(f"Already done, and reused: {len(streams) - len(left)} of {len(streams)} streams.")
+
+        def tick(ends: Ends) -> None:
+            self.display.headline(title, len(ends), len(streams), "streams")
+            self.tick()
+
+        names = {stream.id: self.followed[stream.id].entry.name for stream in streams}
+        ends = launch(streams, self.site, self.slots, tick)
+        tick(ends)
+        for key, end in ends.items():
+            if end.end != "finished":
+                self.problems.append(f"{names[key]} {end.end}. {end.error or ''}".strip())
+        return ends
+
+    def tick(self) -> None:
+        """Take in what the workers have posted."""
+        statuses = self.site.statuses()
+        for key, status in statuses.items():
+            if followed := self.followed.get(key):
+                self.display.stream(key, followed.entry.name, followed.stream.spec, status)
+                if status.end or status.done > followed.done:
+                    self._announce(followed, status)
+                    followed.done = status.done
+                    self.log(followed.stream, status)
+        # In this process, logging in the middle of a task would count as training time.
+        if self.site.on_ray or all(s.end or s.phase == "saved" for s in statuses.values()):
+            self.tracker.flush(FLUSH_SECONDS)
+        if not self.job.run_id and (run_id := self.tracker.run_id(self.root)):
+            self.job.run_id = run_id
+            self.job.write(self.store)
+
+    def log(self, stream: Stream, status: Status) -> None:
+        about = self._about(stream)
+        self.tracker.put(f"stream {stream.id}", partial(log_stream, **about, status=status))
+
+    def log_model(self, stream: Stream) -> None:
+        self.tracker.put(
+            f"the model of {stream.id}", partial(log_final_model, **self._about(stream))
+        )
+
+    def run_id(self, stream: Stream) -> str | None:
+        return self.tracker.run_id(self.followed[stream.id].entry)
+
+    def _about(self, stream: Stream) -> Mapping[str, Any]:
+        return {"entry": self.followed[stream.id].entry, "store": self.store, "spec": stream.spec}
+
+    def _announce(self, followed: _Followed, status: Status) -> None:
+        name, spec = followed.entry.name, followed.stream.spec
+        if status.device == "cpu" and self.site.resources.gpus:
+            self.warn_once("A worker was given a GPU that its PyTorch cannot use: it took the CPU.")
+        if status.end == "failed":
+            warn(f"{name} failed. {status.error}")
+        each_task = self.job.kind == "run" and status.done and not err.is_terminal
+        worked = status.device or (each_task and status.done < len(spec.order))
+        if worked and (record := read_record(self.store, spec)) and record.stages:
+            score = mean(scores["score"] for scores in record.stages[-1].dev.values())
+            scored = "" if score is None else f", dev score {score:.1f}"
+            say(f"{name}: {len(record.stages)} of {len(spec.order)} tasks{scored}", "dim")
+
+
+@contextmanager
+def open_session(planner: Planner, job: Job, root: Entry) -> Iterator[Session]:
+    """However the job ends, no worker goes on and no MLflow run is left running."""
+    workspace = planner.workspace
+    workspace.create()
+    waiting = cache(lambda: warn("Another command is running this very job. Waiting for it."))
+    with (workspace.local / "locks").lock(job.key, waiting), ExitStack() as stack:
+        if earlier := Job.read(workspace.store, job.key):
+            job.arms, job.notes = earlier.arms, earlier.notes
+        session = Session(planner, job, root, stack)
+        tracker = session.tracker
+        tracker.put("the job", lambda runs: runs.reopen(root))
+        session.site.open()
+        try:
+            stack.enter_context(session.display.bars)
+            yield session
+            session.display.headline("Logging to MLflow")
+            tracker.put("the end", partial(close_runs, status="KILLED"))
+            if not tracker.drain(PATIENCE_SECONDS):
+                session.problems.append(
+                    "MLflow does not have all the results. They are safe in the storage: the same "
+                    "command logs them, and trains nothing again."
+                )
+        except BaseException as error:
+            tracker.queue.clear()  # the same command logs it all again
+            if tracker.runs:
+                status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
+                tracker.put("the end", partial(close_runs, status=status))
+                tracker.drain(0)
+            raise
+        finally:
+            session.site.close()
+        job.run_id = tracker.run_id(root)
+        job.write(workspace.store)

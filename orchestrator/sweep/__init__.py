@@ -1,0 +1,1 @@
+"""Searching settings: Optuna proposes trials, Ray Tune runs them, and dev scores choose."""

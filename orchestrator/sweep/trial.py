@@ -1,0 +1,72 @@
+"""One trial: the same setting over several orders, given up early if it cannot win."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from orchestrator.config import Objective
+from orchestrator.jobs import Job, Trial
+from orchestrator.launch.launcher import Ends, launch
+from orchestrator.launch.site import Site, Stop, Stream, read_record
+from orchestrator.sweep import objective
+from trainers.record import Record
+
+
+@dataclass(frozen=True)
+class TrialPlan:
+    trial: Trial
+    streams: list[Stream]
+    site: Site
+    lanes: int
+    objective: Objective
+    judged_in: str | None
+    """The key of the job whose other trials this one must keep up with. None turns pruning off."""
+
+
+def run_trial(
+    plan: TrialPlan, report: Callable[[Trial], None], tick: Callable[[], None] = lambda: None
+) -> None:
+    """Report the trial whenever it advances, and last with its final state.
+
+    A trial prunes itself, because only it can stop its streams and wait for them to let go of
+    their workers.
+    """
+    trial, store = plan.trial.model_copy(), plan.site.store
+    finished: list[Record] = []
+
+    def advance() -> bool:
+        """Read the first stream that is not finished. True if there is a new score."""
+        current = []
+        for stream in plan.streams[len(finished) :]:
+            record = read_record(store, stream.spec)
+            if not (record and record.finished):
+                current = [record] if record else []
+                break
+            finished.append(record)
+        before, trial.progress = (
+            trial.progress,
+            objective.progress(plan.objective, finished + current),
+        )
+        return len(trial.progress) > len(before)
+
+    def judge(ends: Ends) -> None:
+        tick()
+        if any(end.end == "failed" for end in ends.values()):
+            raise Stop
+        if advance() and len(finished) < len(plan.streams):
+            report(trial.model_copy())
+            job = Job.read(store, plan.judged_in) if plan.judged_in else None
+            tasks = len(plan.streams[0].spec.order)
+            if job and job.sweep and objective.is_hopeless(trial, job.sweep.trials, tasks):
+                raise Stop
+
+    ends = launch(plan.streams, plan.site, plan.lanes, judge)
+    advance()
+    if errors := [end.error for end in ends.values() if end.end == "failed"]:
+        trial.state, trial.error = "failed", errors[0]
+    elif len(finished) < len(plan.streams):
+        trial.state = "pruned"
+    elif None in (values := objective.values(plan.objective, finished)):
+        trial.state, trial.error = "failed", "Its objective is undefined."
+    else:
+        trial.state, trial.values = "complete", [value or 0.0 for value in values]
+    report(trial)

@@ -1,0 +1,63 @@
+"""What MLflow shows of a study, a sweep and its trials."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from orchestrator.jobs import Sweep, Trial
+from orchestrator.tracking.runs import Entry, Runs
+from trainers.hashing import digest
+from trainers.storage import Store
+
+TRIAL_STATUSES = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
+FIGURES = ("mean", "aopd", "mopd", "order_variance", "seed_variance")
+
+
+def log_trial(runs: Runs, entry: Entry, trial: Trial, sweep: Sweep) -> None:
+    run = runs.open(entry)
+    if run.logged != trial.state and trial.state != "running":
+        values = list(zip(sweep.objectives, trial.values, strict=False))
+        assert entry.parent
+        runs.log(runs.open(entry.parent), [(f"trials/{n}", y, trial.number) for n, y in values])
+        points = [(f"dev/{name}", value, 0) for name, value in values]
+        points += [("dev/progress", value, step) for step, value in trial.progress]
+        tags = {"state": trial.state} | ({"error": trial.error} if trial.error else {})
+        runs.log(run, points, tags=tags, logged=trial.state)
+    runs.set_status(run, TRIAL_STATUSES.get(trial.state, "RUNNING"))
+
+
+def log_summary(
+    runs: Runs,
+    entry: Entry,
+    store: Store,
+    analysis: Mapping[str, Any] | None,
+    step: int,
+    files: Mapping[str, str],
+    failed: bool,
+    tags: Mapping[str, Any] | None = None,
+) -> None:
+    """A job's figures, files and report. `step` counts its runs or trials, as a job may grow."""
+    from orchestrator.report.page import write_report
+
+    run = runs.open(entry)
+    points = [
+        (f"{label}/{name}", method[name], step)
+        for label, method in (analysis["methods"] if analysis else {}).items()
+        for name in FIGURES
+    ]
+    if run.logged != (version := digest(points, step, files)):
+        for name, text in files.items():
+            runs.client.log_text(run.id, text, name)
+        with tempfile.TemporaryDirectory() as folder:
+            report = write_report(store, Path(folder) / "report.html", [runs.job])
+            runs.client.log_artifact(run.id, str(report))
+        runs.log(run, points, tags=tags, logged=version)
+    runs.set_status(run, "FAILED" if failed else "FINISHED")
+
+
+def close_runs(runs: Runs, status: str) -> None:
+    """End every run of the job that is still open, those left by a killed command too."""
+    for run in runs.known.values():
+        if run.status == "RUNNING":
+            runs.set_status(run, status)

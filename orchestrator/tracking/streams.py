@@ -1,0 +1,132 @@
+"""What MLflow shows of a stream."""
+
+import json
+import platform
+from collections.abc import Iterator
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from orchestrator.launch.site import Status, folder_of
+from orchestrator.tracking.runs import Entry, Point, Run, Runs
+from trainers.record import Record, Scored
+from trainers.spec import StreamSpec
+from trainers.storage import Store
+
+LIBRARIES = ("everlearn", "torch", "transformers", "peft", "ray", "optuna", "mlflow", "numpy")
+STATUSES = {None: "RUNNING", "finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
+ALL = "all"
+
+
+def stream_params(spec: StreamSpec) -> dict[str, Any]:
+    """What tells streams apart in MLflow's table. A method's settings keep their names."""
+    order = ",".join(spec.order)
+    return {**spec.settings, "method": spec.method, "seed": spec.seed, "order": order}
+
+
+def log_stream(runs: Runs, entry: Entry, store: Store, spec: StreamSpec, status: Status) -> None:
+    """Bring the entry's run up to date with the stream's record."""
+    folder = folder_of(store, spec.key)
+    run, record = runs.open(entry), Record.read(folder)
+    if run.logged != ALL:
+        tags = _provenance(store, spec, record)
+        if status.error:
+            tags["error"] = status.error
+            trace = folder.read("error.txt") or status.error.encode()
+            runs.client.log_text(run.id, trace.decode(), "error.txt")
+        done = len(record.stages) if record else 0
+        points = _points(record, int(run.logged)) if record else ()
+        runs.log(run, points, tags=tags, logged=str(max(done, int(run.logged))))
+        if record and record.finished:
+            _log_result(runs, run, record)
+    runs.set_status(run, "FINISHED" if run.logged == ALL else STATUSES[status.end])
+
+
+def log_final_model(runs: Runs, entry: Entry, store: Store, spec: StreamSpec) -> None:
+    folder = folder_of(store, spec.key)
+    run, record = runs.open(entry), Record.read(folder)
+    if record and record.finished and not runs.client.get_run(run.id).outputs.model_outputs:
+        from orchestrator.mlflow_model import log_model
+
+        own = f"source_run_id = '{run.id}'"
+        for unfinished in runs.client.search_logged_models([runs.experiment], own):
+            runs.client.delete_logged_model(unfinished.model_id)
+        log_model(runs.client, run.id, record, folder)
+
+
+def locate(store: Store, spec: StreamSpec) -> dict[str, str]:
+    """The tags by which `export` finds a run's stream."""
+    return {"everlearn.stream": spec.key, "everlearn.storage": store.root}
+
+
+def _provenance(store: Store, spec: StreamSpec, record: Record | None) -> dict[str, Any]:
+    worker = folder_of(store, spec.key).read_json("worker.json") or {}
+    return {
+        **locate(store, spec),
+        **_versions(),
+        **{f"data.{task}": held for task, held in spec.data.items()},
+        **{f"worker.{name}": value for name, value in worker.items()},
+        **({"worker.device": record.device} if record else {}),
+        "target": spec.target,
+        "version.backbone": spec.revision,
+        "version.code": spec.code,
+    }
+
+
+@cache
+def _versions() -> dict[str, str]:
+    found = {name: version(name) for name in LIBRARIES} | {"python": platform.python_version()}
+    return {f"version.{name}": number for name, number in found.items()}
+
+
+def _splits(record: Record) -> list[Scored]:
+    return ["dev", "test"] if record.spec.test else ["dev"]
+
+
+def _points(record: Record, logged: int) -> Iterator[Point]:
+    """Scores by tasks learned; losses and the learning curve by optimiser step."""
+    steps = sum(stage.steps for stage in record.stages[:logged])
+    for done, stage in enumerate(record.stages[logged:], logged + 1):
+        so_far = record.model_copy(update={"stages": record.stages[:done]})
+        for split in _splits(record):
+            if scored := getattr(stage, split):
+                metrics = so_far.metrics(split)
+                yield from ((f"{split}/{n}", metrics[n], done) for n in ("score", "forgetting"))
+                yield from ((f"{split}/task/{t}", y["score"], done) for t, y in scored.items())
+        yield from ((f"notes/{name}", value, done) for name, value in stage.notes.items())
+        yield from (("dev/learning_curve", score, steps + step) for step, score in stage.curve)
+        for name, series in stage.history.items():
+            if name.startswith("teacher"):  # its steps are not the model's own
+                yield from ((f"train/{name}/{stage.task}", y, step) for step, y in series)
+            else:
+                yield from ((f"train/{name}", y, steps + step) for step, y in series)
+        steps += stage.steps
+
+
+def _log_result(runs: Runs, run: Run, record: Record) -> None:
+    from orchestrator.report.figures import matrix_figure, svg
+
+    client, order = runs.client, record.spec.order
+    for split in _splits(record):
+        rows = [[task, *row] for task, row in zip(order, record.matrix(split), strict=True)]
+        _log_table(runs, run, f"{split}_matrix.json", ["after learning", *order], rows)
+        client.log_text(run.id, svg(matrix_figure(record, split)), f"{split}_matrix.svg")
+    samples = [
+        [stage.task, sample["task"], sample["text"], sample["label"]]
+        for stage in record.stages
+        for sample in stage.samples
+    ]
+    if samples:
+        _log_table(runs, run, "pseudo_samples.json", ["before", "task", "text", "label"], samples)
+    client.log_text(run.id, record.model_dump_json(), "record.json")
+    tables = [f"{split}_matrix.json" for split in _splits(record)]
+    tables += ["pseudo_samples.json"] * bool(samples)
+    listed = json.dumps([{"path": name, "type": "table"} for name in tables])
+    metrics = record.metrics(_splits(record)[-1])
+    points = [(name, value, len(order)) for name, value in metrics.items()]
+    runs.log(run, points, tags={"mlflow.loggedArtifacts": listed}, logged=ALL)
+
+
+def _log_table(runs: Runs, run: Run, name: str, columns: list[str], rows: list[Any]) -> None:
+    """In the form of `log_table`, which would add the rows again when a command is repeated."""
+    runs.client.log_dict(run.id, {"columns": columns, "data": rows}, name)

@@ -1,0 +1,10 @@
+# The settings of both papers on one model: DCL, tuned through PLE's prefix and adapter.
+method: dcl
+set:
+  tuning: prefix_adapter
+search:
+  prefix_length: [5, 10, 20, 40]
+  adapter_rank: [16, 32, 64, 128, 256]
+  latent_dim: [8, 32, 128, 512]
+  kd_alpha: {low: 0.1, high: 1.0}
+  kd_temperature: {low: 1.0, high: 5.0}
