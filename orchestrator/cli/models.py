@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -119,7 +120,7 @@ def predict(
     try:
         for batch in _batches(texts, BATCH, _input_waits if file == "-" else lambda: False):
             answers = model.predict(batch, task, threshold)
-            print("\n".join(json.dumps(answer.to_json()) for answer in answers), flush=True)
+            print("\n".join(_line(answer.to_json()) for answer in answers), flush=True)
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
@@ -182,6 +183,12 @@ def _batches(texts: Iterator[str], size: int, idle: Callable[[], bool]) -> Itera
         yield from filter(None, [batch])
         raise
     yield from filter(None, [batch])
+
+
+def _line(answer: Mapping[str, Any]) -> str:
+    """JSON in which letters stay readable, and nothing can end a line or command a terminal."""
+    text = json.dumps(answer, ensure_ascii=(sys.stdout.encoding or "").lower() != "utf-8")
+    return re.sub("[\x7f-\x9f\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def _input_waits() -> bool:

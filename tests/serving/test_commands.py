@@ -29,7 +29,7 @@ def test_predict_gives_a_line_for_each_line_up_to_a_bad_one(original, monkeypatc
     answers = list(map(json.loads, printed.out.splitlines()))
     assert [answer["text"] for answer in answers] == lines
     assert list(answers[0]) == ["text", "task", "intent", "confidence", "in_scope"]
-    assert "line 304" in printed.err
+    assert "二" in printed.out and "line 304" in printed.err
 
 
 def test_predict_answers_a_pipe_that_stays_open(original):
