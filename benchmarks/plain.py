@@ -17,7 +17,7 @@ from transformers import masking_utils
 from trainers.methods.generative.dcl import DCL, annealing
 from trainers.methods.generative.prompts import Row
 from trainers.models.backbone import Backbone
-from trainers.models.latent import distribution
+from trainers.models.latent import distribution, standardise
 from trainers.models.packing import Tokens, autocast, compute_dtype
 from trainers.models.prefix_adapter import PrefixAdapter
 
@@ -110,7 +110,11 @@ class PlainDCL(torch.nn.Module):
         pooled = mask.bool() & (self._after_prompt(rows, mask.shape[1]) == own)
         scores = self.latent.heads["pooling"](states)[..., 0] / states.shape[2] ** 0.5
         weights = scores.masked_fill(~pooled, -torch.inf).softmax(1)
-        return self.latent.heads[head]((weights[..., None] * states).sum(1))
+        features = (weights[..., None] * states).sum(1)
+        names = [row.task for row in rows]
+        groups = torch.tensor([names.index(name) for name in names], device=self.device)
+        scaled = standardise(features, groups) if own else functional.normalize(features)
+        return self.latent.heads[head](scaled)
 
     def _pass(
         self,
@@ -125,11 +129,13 @@ class PlainDCL(torch.nn.Module):
 
         def logits(model: Any, chosen: Any, added: Tensor | None) -> Tensor:
             embedded = model.get_input_embeddings()(ids[chosen, :-1])
+            first = last = embedded.new_zeros(())
             if added is not None:
-                embedded = embedded + added[:, None] * after[chosen, :, None]
+                first, last = (added[:, None] * after[chosen, :, None]).chunk(2, 2)
             with self.autocast():
-                output = model(inputs_embeds=embedded, attention_mask=mask[chosen], use_cache=False)
-            return output.logits.float()
+                inputs = {"inputs_embeds": embedded + first, "attention_mask": mask[chosen]}
+                states = model.base_model(**inputs, use_cache=False).last_hidden_state
+                return model.lm_head(states + last).float()
 
         student = logits(self.decoder, slice(None), shift)
         losses = functional.cross_entropy(

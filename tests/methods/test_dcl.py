@@ -46,7 +46,8 @@ def stock_logits(model, row, targets, shift=0):
     """By transformers' own forward pass, the logits for each token of the row but the first."""
     embedded = model.get_input_embeddings()(torch.tensor([*row.prefix, *targets[:-1]]))
     steered = (torch.arange(len(embedded)) >= len(row.prefix) - 1)[:, None]
-    return model(inputs_embeds=(embedded + steered * shift)[None]).logits[0]
+    first, last = (steered * shift).expand(-1, 2 * embedded.shape[1]).chunk(2, 1)
+    return model.lm_head(model.base_model(inputs_embeds=(embedded + first)[None])[0][0] + last)
 
 
 def eq_7(student, teacher, hard, alpha, tau):
@@ -95,8 +96,8 @@ def test_the_loss_and_its_gradients_are_those_of_eq_8_to_10(trained, demo):
 
 
 def test_lambda_rises_from_0_to_1_four_times_in_a_task():
-    progress = [0, 0.1125, 0.225, 0.24, 0.25, 0.3625, 0.75, 0.99]
-    assert [annealing(x) for x in progress] == pytest.approx([0, 0.5, 1, 1, 0, 0.5, 0, 1])
+    progress = [0.009, 0.1125, 0.225, 0.25, 0.259, 0.3625, 0.759, 1]
+    assert [annealing(x) for x in progress] == pytest.approx([0.04, 0.5, 1, 1, 0.04, 0.5, 0.04, 1])
 
 
 @pytest.fixture(scope="module")

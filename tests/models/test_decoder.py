@@ -50,7 +50,7 @@ def test_greedy_generation_is_the_stock_models(decoder, monkeypatch):
 
 
 def test_generation_sees_the_prefix_adapters_and_shift_that_training_does(decoder, modules):
-    shift, blank = torch.randn(9, decoder.width), [[]] * 9
+    shift, blank = torch.randn(9, 2 * decoder.width), [[]] * 9
     stop = set(range(0, 1000, 6))
     written = generate(decoder, PROMPTS[0], blank, 40, stop, modules=modules, shift=shift)
     rows = [Continuation(PROMPTS[0], tokens) for tokens in written]

@@ -12,7 +12,7 @@ from torch.distributions import kl_divergence
 from trainers.models.backbone import Backbone
 from trainers.models.continuations import Continuation
 from trainers.models.decoder import Decoder
-from trainers.models.latent import Latent, distribution
+from trainers.models.latent import Latent, distribution, standardise
 
 KINDS = ["dirichlet", "gaussian"]
 OUTPUTS = st.lists(st.floats(-8, 8), min_size=6, max_size=6)
@@ -84,11 +84,16 @@ def test_the_prior_reads_the_prompt_and_the_posterior_the_utterance_too(tiny, ki
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_batch_company_changes_no_distribution(tiny, kind):
+def test_batch_company_changes_no_prior(tiny, kind):
     latent = make_latent(tiny, kind)
     for index, row in enumerate(ROWS):
-        alone, together = [d.mean[0] for d in latent([row])], [d.mean[index] for d in latent(ROWS)]
-        torch.testing.assert_close(alone, together)
+        torch.testing.assert_close(latent([row])[0].mean[0], latent(ROWS)[0].mean[index])
+
+
+def test_standardising_takes_out_each_tasks_mean():
+    features = torch.tensor([[101.0], [103.0], [7.0], [9.0]])
+    scaled = standardise(features, torch.tensor([0, 0, 1, 1]))
+    assert scaled[:, 0].tolist() == pytest.approx([-1, 1, -1, 1], abs=1e-4)
 
 
 def test_a_wide_simplex_steers_as_strongly_as_a_narrow_one(tiny):
@@ -104,5 +109,5 @@ def test_gradients_pass_through_a_sample_to_the_posterior(tiny, kind):
     latent = make_latent(tiny, kind)
     latent.shift(latent(ROWS)[1].rsample()).square().sum().backward()
     reached = {name for name, head in latent.heads.items() if head.weight.grad is not None}
-    assert reached == {"pooling", "posterior", "shift"}
+    assert reached == {"pooling", "posterior", "to_input", "to_output"}
     assert latent.heads["posterior"].weight.grad.any()

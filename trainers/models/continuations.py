@@ -57,7 +57,7 @@ def continuation_loss(
 ) -> tuple[Tensor, Tensor]:
     """The weighted loss summed over rows, and each row's summed cross-entropy, without gradient.
 
-    `shift` has a vector for each of the last `len(shift)` rows, added to their embeddings.
+    `shift` has a vector for each of the last `len(shift)` rows; see `Decoder.forward`.
     """
     batch, parents = pack(rows, decoder.device)
     prompts = list(dict.fromkeys(row.prompt for row in rows))

@@ -77,13 +77,16 @@ class Decoder(nn.Module):
         shift: Tensor | None = None,
         keep: Tensor | None = None,
     ) -> Tensor:
-        """Final hidden states. `shift` is added to each token's embedding. With `keep`, only
-        those tokens go through the last feed-forward and are returned."""
+        """Final hidden states. With `keep`, of those tokens only, which spares the last layer work.
+
+        `shift` is [tokens, 2 * width]: the first half is added to each token's embedding, and the
+        second to its final state.
+        """
         body = self.model.base_model
         with autocast(self.device, self.dtype):
             hidden = self.model.get_input_embeddings()(ids)
             if shift is not None:
-                hidden = hidden + shift
+                hidden = hidden + shift[:, : self.width]
             if self.is_gpt2:
                 hidden, rotation = self._drop(hidden + body.wpe(positions)), None
             else:
@@ -96,7 +99,10 @@ class Decoder(nn.Module):
                 norm = layer.ln_2 if self.is_gpt2 else layer.post_attention_layernorm
                 hidden = hidden + self._drop(output(attended))
                 hidden = hidden + modules.adapt(index, self._drop(layer.mlp(norm(hidden))))
-            return (body.ln_f if self.is_gpt2 else body.norm)(hidden).float()
+            hidden = (body.ln_f if self.is_gpt2 else body.norm)(hidden).float()
+        if shift is not None:
+            hidden = hidden + (shift if keep is None else shift[keep])[:, self.width :]
+        return hidden
 
     def _query_key_value(
         self, layer: Any, hidden: Tensor, rotation: list[Tensor] | None

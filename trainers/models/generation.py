@@ -61,7 +61,7 @@ def generate(
 ) -> list[list[int]]:
     """What follows `prompt` and each row: at most `limit` tokens, up to and with a `stop` token.
 
-    `shift` has a vector for each row, added to its embeddings from the prompt's last token on.
+    `shift` has a vector for each row, which acts from the prompt's last token on.
     """
     written: list[list[int]] = [[] for _ in rows]
     head = decoder.head.to(decoder.dtype)

@@ -25,9 +25,8 @@ class Teacher(NamedTuple):
 
 def logits_of(hidden: Tensor, head: Tensor) -> Tensor:
     """In float32. A CPU's matrix product is a third faster with the long side on the left."""
-    if hidden.is_cpu:
-        return (head @ hidden.T).T.contiguous()
-    return (hidden.to(head.dtype) @ head.T).float()
+    hidden = hidden.to(head.dtype)
+    return ((head @ hidden.T).T.contiguous() if hidden.is_cpu else hidden @ head.T).float()
 
 
 def kl_divergence(student: Tensor, teacher: Tensor) -> tuple[Tensor, Tensor]:

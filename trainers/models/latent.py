@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 from torch.distributions import Dirichlet, Distribution, Independent, Normal
-from torch.nn.functional import layer_norm, softplus
+from torch.nn.functional import layer_norm, normalize, softplus
 
 from trainers.models.continuations import Continuation, pack
 from trainers.models.decoder import Decoder
@@ -16,7 +16,7 @@ from trainers.models.prefix_adapter import NO_MODULES
 LatentKind = Literal["dirichlet", "gaussian"]
 CONCENTRATION_FLOOR, CONCENTRATION_CEILING = 0.01, 1000.0
 CONCENTRATION_SCALE = 4.0
-SHIFT_SCALE = 0.1
+INPUT_SCALE = 0.1
 
 
 class Latent(nn.Module):
@@ -35,9 +35,11 @@ class Latent(nn.Module):
                 "pooling": nn.Linear(reader.width, 1, bias=False),
                 "prior": nn.Linear(reader.width, outputs),
                 "posterior": nn.Linear(reader.width, outputs),
-                "shift": nn.Linear(dimension, reader.width, bias=False),
+                "to_input": nn.Linear(dimension, reader.width, bias=False),
+                "to_output": nn.Linear(dimension, reader.width, bias=False),
             }
         ).to(reader.device)
+        nn.init.zeros_(next(self.heads["to_output"].parameters()))
 
     def forward(self, rows: Sequence[Continuation]) -> tuple[Distribution, Distribution]:
         """Each row's prior and posterior."""
@@ -47,15 +49,30 @@ class Latent(nn.Module):
         inside = batch.segment == torch.arange(len(batch.lengths), device=states.device)[:, None]
         scores = self.heads["pooling"](states).T / self.reader.width**0.5
         pooled = scores.where(inside, -torch.inf).softmax(1) @ states
-        priors = self.heads["prior"](pooled[: -len(rows)])[to_device(parents, states.device)]
-        posteriors = self.heads["posterior"](pooled[-len(rows) :])
+        prompts = to_device(parents, states.device)
+        priors = self.heads["prior"](normalize(pooled[: -len(rows)]))[prompts]
+        posteriors = self.heads["posterior"](standardise(pooled[-len(rows) :], prompts))
         return distribution(self.kind, priors), distribution(self.kind, posteriors)
 
     def shift(self, z: Tensor) -> Tensor:
-        """What z adds to the decoder's embeddings."""
+        """What z adds to the decoder's embeddings, and to its final states.
+
+        A decoder takes thousands of steps to learn to read the first, and dozens for the second.
+        """
         if self.kind == "dirichlet":  # entries near 1/K would steer nothing
             z = self.dimension * z - 1
-        return SHIFT_SCALE * self.heads["shift"](z)
+        return torch.cat([INPUT_SCALE * self.heads["to_input"](z), self.heads["to_output"](z)], -1)
+
+
+def standardise(features: Tensor, groups: Tensor) -> Tensor:
+    """How each row differs from the batch's other rows of its task, at unit variance.
+
+    A language model's states are nearly alike for all utterances. Taken as they are, they would
+    give every row the same posterior, and the decoder would learn to ignore z.
+    """
+    together = (groups[:, None] == groups).to(features.dtype)
+    centred = features - together @ features / together.sum(1, keepdim=True)
+    return centred * (centred.square().mean(0) + 1e-5).rsqrt()
 
 
 def distribution(kind: LatentKind, outputs: Tensor) -> Distribution:

@@ -1,7 +1,7 @@
 small: &quick
   reader_layers: 1
   latent_rate_factor: 10.0
-  kl_weight: 0.05
+  kl_weight: 0.3
 base: *quick
 paper:
   slots:

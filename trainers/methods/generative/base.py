@@ -108,7 +108,7 @@ class GenerativeMethod(Method):
         self.train(lesson, rows)
 
     def loss(self, rows: Sequence[Row], lesson: Lesson, progress: float) -> Tensor:
-        """One batch's loss, `progress` of the way (from 0 to 1) through the task."""
+        """One batch's loss. `progress` is the share of the task that is done after this step."""
         answering = [self.answering(row) for row in rows]
         total, _ = continuation_loss(self.decoder, answering, self.modules(lesson.name))
         return total / len(rows)
@@ -152,7 +152,7 @@ class GenerativeMethod(Method):
         batches, parameters = self.batches(lesson, rows), self.trained_parameters(lesson.name)
         for step in optimise(parameters, len(batches), self.settings.learning_rate, lesson):
             self._latest = None
-            loss = self.loss(batches[step], lesson, step / len(batches))
+            loss = self.loss(batches[step], lesson, (step + 1) / len(batches))
             loss.backward()
             lesson.log(loss=loss)
 

@@ -128,4 +128,4 @@ class DCL(GenerativeMethod):
 
 def annealing(progress: float) -> float:
     """Lambda's share of its full value: in each cycle it rises over nine tenths, then stays."""
-    return min(1.0, progress * ANNEALING_CYCLES % 1 / 0.9)
+    return min(1.0, (1 - -progress * ANNEALING_CYCLES % 1) / 0.9)

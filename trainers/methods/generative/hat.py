@@ -121,7 +121,7 @@ class HAT(GrowingMethod):
     def loss(self, rows: Sequence[Row], lesson: Lesson, progress: float) -> Tensor:
         task, embedding = lesson.name, self.embeddings[self.numbers[lesson.name]]
         embedding.detach().clamp_(-EMBEDDING_LIMIT, EMBEDDING_LIMIT)
-        masks = soft_masks(embedding, self.sharpness[round(progress * len(self.sharpness))])
+        masks = soft_masks(embedding, self.sharpness[round(progress * len(self.sharpness)) - 1])
         modules = _Plugged(partial(self._adapt, task, masks))
         total, _ = continuation_loss(self.decoder, list(map(self.answering, rows)), modules)
         free = 1 - self.taken(task)

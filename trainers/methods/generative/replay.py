@@ -33,7 +33,7 @@ class Pseudo(NamedTuple):
 
 
 Steering = Callable[[str, int], Tensor | None]
-"""From a task and a count, to that many shifts of the decoder's embeddings."""
+"""From a task and a count, to that many shifts for the decoder."""
 
 
 def pseudo_samples(
