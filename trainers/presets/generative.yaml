@@ -8,7 +8,7 @@ small: &quick
   train_embeddings: false
   answer_weight: 4.0
   curve_points: 2
-  replay_ratio: 0.6
+  replay_ratio: 1.0
 base:
   <<: *quick
   backbone: openai-community/gpt2
