@@ -1,0 +1,129 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from trainers.data.task import Example, Task
+from trainers.errors import DivergedError, InputError
+from trainers.methods.registry import find_method
+from trainers.record import Record
+from trainers.spec import make_spec
+from trainers.storage import Store
+from trainers.stream import run_stream, stream_folder
+
+QUICK = {"episodes": 2, "student_episodes": 2, "adapter_rank": 4}
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(str(tmp_path))
+
+
+@pytest.fixture
+def spec(tiny, demo):
+    return make_spec("ple", list(demo.values())[:3], overrides={"backbone": tiny("bert"), **QUICK})
+
+
+def test_a_stream_fills_a_triangle_and_keeps_one_checkpoint(spec, demo, store):
+    record = run_stream(spec, demo, store)
+    for split in "dev", "test":
+        filled = [[cell is not None for cell in row] for row in record.matrix(split)]
+        assert filled == [[True, False, False], [True, True, False], [True, True, True]]
+    kept = {name for name in stream_folder(store, spec).names() if not name.endswith(".lock")}
+    assert kept == {"record.json", "state-3.json", "state-3.safetensors"}
+    assert Record.read(stream_folder(store, spec)) == record
+    assert json.loads(json.dumps(record.summary(), allow_nan=False))["tasks"] == list(spec.order)
+
+
+def test_a_finished_stream_is_not_run_again(spec, demo, store):
+    first, events = run_stream(spec, demo, store), []
+    assert run_stream(spec, demo, store, watch=events.append) == first
+    assert not events
+
+
+def test_a_stream_that_chooses_never_reads_test_rows(tiny, demo, store):
+    tasks = {name: Task(name, t.train, t.dev, (Example(None),)) for name, t in demo.items()}
+    overrides = {"backbone": tiny("bert"), **QUICK}
+    spec = make_spec("ple", list(tasks.values()), overrides=overrides, test=False)
+    record = run_stream(spec, tasks, store)
+    assert not any(stage.test for stage in record.stages)
+    assert record.summary()["metrics"]["task_free_score"] is not None
+
+
+def test_a_save_cut_short_resumes_from_the_task_before(spec, demo, store, tmp_path, monkeypatch):
+    whole, write = run_stream(spec, demo, Store(str(tmp_path / "whole"))), Record.write
+
+    def fail_at_the_second(record, folder):
+        if len(record.stages) == 2:
+            raise OSError("disk full")
+        write(record, folder)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="disk full"):
+        patch.setattr(Record, "write", fail_at_the_second)
+        run_stream(spec, demo, store)
+    events = []
+    assert run_stream(spec, demo, store, watch=events.append).matrix("dev") == whole.matrix("dev")
+    assert events[0].done == 1
+
+
+def test_divergence_is_an_error_and_saves_nothing(spec, demo, store):
+    diverging = spec.replace(settings={**spec.settings, "temperature": 1e-45})
+    with pytest.raises(DivergedError):
+        run_stream(diverging, demo, store)
+    assert Record.read(stream_folder(store, diverging)) is None
+
+
+def test_the_key_follows_settings_data_order_and_seed(spec, tiny, demo):
+    first, second, third = tasks = list(demo.values())[:3]
+    overrides = {"backbone": tiny("bert"), **QUICK}
+    others = [
+        make_spec("ple", tasks, overrides={**overrides, "ways": 3}),
+        make_spec("ple", tasks, overrides={**overrides, "backbone": tiny("mpnet")}),
+        make_spec("ple", tasks, overrides=overrides, seed=1),
+        make_spec("ple", [second, first, third], overrides=overrides),
+        make_spec("ple", [first, second, Task(third.name, third.train[1:])], overrides=overrides),
+    ]
+    assert len({spec.key, *(other.key for other in others)}) == 6
+    assert make_spec("PLE", tasks, overrides={**overrides, "adapter_rank": "4"}).key == spec.key
+
+
+def test_other_data_than_the_specs_is_refused(spec, demo, store):
+    changed = {name: Task(name, task.train[1:]) for name, task in demo.items()}
+    with pytest.raises(InputError, match="not the data"):
+        run_stream(spec, changed, store)
+
+
+def test_a_record_from_a_later_version_is_refused(store):
+    store.write_json("record.json", {"format": 99})
+    with pytest.raises(InputError, match="later Everlearn"):
+        Record.read(store)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"prefix_lenght": 3}, "Did you mean 'prefix_length'"),
+        ({"temperature": 0}, "temperature=0.*greater than 0"),
+        ({"memory": "extreme"}, "Did you mean 'extremes'"),
+        ({"backbone": "all MiniLM-L6"}, "Did you mean 'sentence-transformers/all-MiniLM-L6-v2'"),
+    ],
+)
+def test_bad_settings_are_named(overrides, message):
+    with pytest.raises(InputError, match=message):
+        make_spec("ple", [], overrides=overrides)
+
+
+def test_an_unknown_method_gets_the_nearest_name():
+    with pytest.raises(InputError, match="Did you mean 'finetune'"):
+        find_method("fine-tune")
+
+
+def test_trainers_imports_no_infrastructure():
+    code = """
+import importlib, pkgutil, sys, trainers
+for module in pkgutil.walk_packages(trainers.__path__, "trainers."):
+    importlib.import_module(module.name)
+print(sorted({"ray", "optuna", "mlflow", "orchestrator"} & set(sys.modules)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
