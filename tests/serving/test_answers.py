@@ -7,7 +7,7 @@ import everlearn
 from everlearn import InputError
 from trainers.serving.scoring import auroc
 
-UNLIKE = "%%%% ^^^^ " * 9
+UNLIKE = " ".join(["%%%% ^^^^"] * 9)
 
 
 @pytest.fixture(scope="module")
