@@ -92,7 +92,7 @@ def nearest_and_farthest(features: Tensor, rows: Rows) -> Rows:
     closeness = torch.cosine_similarity(features, class_means(features, rows)[labels]).tolist()
     chosen: list[int] = []
     for label in range(labels.max() + 1):
-        ranked = sorted(np.flatnonzero(labels == label), key=lambda index: -closeness[index])
+        ranked = sorted(np.flatnonzero(labels == label).tolist(), key=lambda row: -closeness[row])
         chosen += dict.fromkeys([ranked[0], ranked[-1]])
     return tuple(rows[index] for index in chosen)
 
