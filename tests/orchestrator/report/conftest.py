@@ -13,7 +13,7 @@ def store(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def workspace(tmp_path_factory):
+def filled(tmp_path_factory):
     """A sweep, and then a study of nine tasks."""
     store = Store(str(tmp_path_factory.mktemp("workspace")))
     confirmation = grid({"best": (88, 0.3), "defaults": (86, 0.4)}, "ABC", orders=2, seeds=2)
@@ -23,8 +23,8 @@ def workspace(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def report(workspace, tmp_path_factory):
-    return write_report(workspace, tmp_path_factory.mktemp("report") / "report.html")
+def report(filled, tmp_path_factory):
+    return write_report(filled, tmp_path_factory.mktemp("report") / "report.html")
 
 
 @pytest.fixture

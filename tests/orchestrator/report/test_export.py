@@ -16,10 +16,10 @@ def read(folder, name):
         return list(csv.DictReader(file)), pq.read_table(folder / f"{name}.parquet").to_pylist()
 
 
-def test_the_formats_hold_the_analysis(workspace, tmp_path):
-    paths = export_tables(workspace, tmp_path)
+def test_the_formats_hold_the_analysis(filled, tmp_path):
+    paths = export_tables(filled, tmp_path)
     assert sorted(paths) == sorted(tmp_path.iterdir())
-    expected = analyse_study(read_jobs(workspace)[0].records(workspace))["methods"]["ple"]
+    expected = analyse_study(read_jobs(filled)[0].records(filled))["methods"]["ple"]
     for rows in read(tmp_path, "methods"):
         assert [float(rows[0][key]) for key in ("mean", "ci95_low", "ci95_high", "aopd")] == approx(
             [expected["mean"], *expected["ci95"], expected["aopd"]]
