@@ -23,8 +23,8 @@ def log_model(client: Any, run_id: str, record: Record, folder: Store) -> None:
     from mlflow.entities import LoggedModelOutput
 
     experiment = client.get_run(run_id).info.experiment_id
-    with TemporaryDirectory() as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*(type hints|input example)")
+    # MLflow's advice on type hints and input examples is for us, not for users. It evades filters.
+    with TemporaryDirectory() as scratch, warnings.catch_warnings(record=True):
         saved = Path(scratch, "saved")
         _save(record, folder, saved)
         model_id = client.create_logged_model(experiment, NAME, run_id).model_id

@@ -7,5 +7,5 @@ search:
   temperature: {low: 0.03, high: 0.3, log: true}
   token_dropout: {low: 0.0, high: 0.3}
   label_names: [true, false]
-  frozen_weight: {low: 0.0, high: 0.7}
+  neighbours: {low: 0.0, high: 1.0}
   ridge: {low: 0.005, high: 0.3, log: true}

@@ -11,13 +11,7 @@ from torch.nn.functional import normalize
 from trainers.data.task import Rows
 from trainers.lesson import Lesson
 from trainers.methods.encoder.base import EncoderSettings
-from trainers.methods.encoder.depths import at_depths
-from trainers.methods.encoder.prototypes import (
-    Episode,
-    Episodes,
-    class_means,
-    similarity_loss,
-)
+from trainers.methods.encoder.prototypes import Episode, Episodes, class_means, similarity_loss
 from trainers.models.encoder import Encoder
 from trainers.models.packing import Tokens
 from trainers.models.prefix_adapter import PrefixAdapter
@@ -29,8 +23,6 @@ class AdapterSettings(EncoderSettings):
 
     adapter_rank: int = Field(64, ge=1, le=2048)
     """The adapters' inner width."""
-    prefix_length: int = Field(0, ge=0, le=512)
-    """Prefix keys and values in each layer."""
     learning_rate: float = Field(2e-3, gt=0, le=1)
     """The peak rate of AdamW."""
     effort: float = Field(5.0, ge=0, le=1000)
@@ -45,10 +37,6 @@ class AdapterSettings(EncoderSettings):
     """What cosine similarities are divided by."""
     token_dropout: float = Field(0.1, ge=0, lt=1)
     """The share of an utterance's tokens that is left out while training."""
-    dropout: float = Field(0.0, ge=0, lt=1)
-    """Dropout in the backbone while training."""
-    deep_loss: bool = False
-    """Train on the middle layer's features as well as on the last one's."""
 
 
 def train_adapter(
@@ -67,8 +55,7 @@ def train_adapter(
     for step in optimise(adapter.parameters(), steps, settings.learning_rate, lesson):
         episode = episodes.draw(settings.ways, settings.episode_shots)
         tokens = [drop_tokens(row, settings.token_dropout, rng) for row in episode.tokens]
-        features = at_depths(encoder, tokens, adapter)[:, 1 if settings.deep_loss else 2 :]
-        loss = similarity_loss(features.flatten(1), episode.members, settings.temperature)
+        loss = similarity_loss(encoder(tokens, adapter), episode.members, settings.temperature)
         loss.backward()
         losses[step] = loss.detach()
     return losses

@@ -30,8 +30,6 @@ CALIBRATION_ROWS = 2000
 class ModularSettings(AdapterSettings):
     label_names: bool = True
     """Use each intent's name as one more example of it."""
-    frozen_weight: float = Field(0.3, ge=0, le=1)
-    """The share of an intent's score that comes from the head on frozen features."""
     sharpness: float = Field(2.0, ge=0.5, le=50)
     """The heads' kernel is exp(sharpness * (cosine - 1))."""
     ridge: float = Field(0.03, ge=1e-3)
@@ -44,7 +42,9 @@ class Expert(NamedTuple):
     rows: Rows
     adapter: PrefixAdapter
     adapted: KernelHead
+    """Chooses the intent."""
     frozen: KernelHead
+    """Gives the confidence, and its anchors to the router."""
 
 
 @register
@@ -121,7 +121,7 @@ class Modular(EncoderMethod):
         return adapter
 
     def _new_adapter(self) -> PrefixAdapter:
-        return self.encoder.new_modules(self.settings.prefix_length, self.settings.adapter_rank)
+        return self.encoder.new_modules(0, self.settings.adapter_rank)
 
     def _solve(self, features: Tensor, rows: Rows) -> KernelFit:
         labels = to_device(intent_numbers(rows), features.device)
@@ -146,9 +146,7 @@ class Modular(EncoderMethod):
         return self.read(texts, self.experts[task].adapter)
 
     def scores(self, texts: Sequence[str], task: str) -> Tensor:
-        expert = self.experts[task]
-        adapted, frozen = expert.adapted(self.embed(texts, task)), expert.frozen(self.read(texts))
-        return torch.lerp(adapted, frozen, self.settings.frozen_weight)
+        return self.experts[task].adapted(self.embed(texts, task))
 
     def route(self, texts: Sequence[str]) -> list[str]:
         owners = self._owners()

@@ -1,0 +1,88 @@
+"""Accuracy of model folders, on test rows: python -m benchmarks.own_data [PART...]
+
+The SetFit parts need the `bench` extra. Times are CPU seconds on one thread, without loading.
+"""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import everlearn
+from benchmarks.parts import main, public_task
+from trainers.data.load import out_of_scope_texts
+from trainers.data.splits import cut_by_intent
+from trainers.data.task import Example
+from trainers.evaluation import evaluate
+from trainers.lesson import Lesson
+from trainers.metrics import intent_scores
+from trainers.spec import make_spec
+from trainers.stream import build_method
+
+
+def seven_files(scratch: Path) -> dict[str, Any]:
+    """BANKING77 at 10 shots: all at once, and eleven intents at a time into one task."""
+    task = public_task("banking77", "BANKING77", 10)
+    everlearn.learn(scratch / "once", task.train, "banking")
+    for part in cut_by_intent(task, 7):
+        everlearn.learn(scratch / "seven", part.train, "banking")
+    once, seven = (everlearn.evaluate(scratch / name, task.test) for name in ("once", "seven"))
+    return {"all_at_once": once["score"], "seven_files": seven["score"]}
+
+
+def out_of_scope(scratch: Path) -> dict[str, Any]:
+    """CLINC150 at 10 shots, as one task and as ten, with no task given."""
+    task = public_task("clinc150", "CLINC150", 10)
+    rows = task.test + tuple(Example(text, "oos") for text in out_of_scope_texts("test"))
+    found = {}
+    for name, parts in ("one_task", [task]), ("ten_tasks", cut_by_intent(task, 10)):
+        for part in parts:
+            everlearn.learn(scratch / name, part.train, part.name)
+        scores = everlearn.evaluate(scratch / name, rows)
+        found[name] = {
+            "score": scores["score"],
+            "auroc": scores["out_of_scope"]["auroc"],
+            "in_scope_rejected": scores["rejected"],
+            "out_of_scope_rejected": scores["out_of_scope"]["rejected"],
+        }
+    return found
+
+
+def beside_setfit(name: str, scratch: Path) -> dict[str, Any]:
+    """One of CFID's tasks at 5 shots: modular, with and without label names, and SetFit."""
+    import datasets
+    import setfit
+
+    task, found = public_task("cfid-5", name, 5), {}
+    for arm, names in ("modular", True), ("modular_without_names", False):
+        method = build_method(make_spec("modular", [task], overrides={"label_names": names}))
+        seconds = _cpu_seconds(partial(method.learn, Lesson(name, task.train)))
+        found[arm] = {**evaluate(method, task, "test"), "seconds": seconds}
+
+    model = setfit.SetFitModel.from_pretrained(str(method.context.backbone.folder), device="cpu")
+    columns = {"text": [r.text for r in task.train], "label": [r.intent for r in task.train]}
+    arguments = setfit.TrainingArguments(
+        str(scratch), num_iterations=20, save_strategy="no", report_to="none"
+    )
+    trainer = setfit.Trainer(model, arguments, datasets.Dataset.from_dict(columns))
+    seconds = _cpu_seconds(trainer.train)
+    predicted = list(map(str, model.predict([row.text for row in task.test])))
+    scores = intent_scores([row.intent for row in task.test], predicted)
+    return found | {"setfit": {**scores, "seconds": seconds, "version": setfit.__version__}}
+
+
+def _cpu_seconds(work: Callable[[], object]) -> float:
+    started = time.process_time()
+    work()
+    return time.process_time() - started
+
+
+if __name__ == "__main__":
+    main(
+        "own_data",
+        seven_files=seven_files,
+        out_of_scope=out_of_scope,
+        setfit_atis=partial(beside_setfit, "ATIS"),
+        setfit_banking77=partial(beside_setfit, "BANKING77"),
+    )

@@ -1,0 +1,88 @@
+"""Speed and memory of model folders, on one thread: python -m benchmarks.serving [PART...]
+
+CPU seconds stand beside the clock's, which also count waiting for a busy machine.
+"""
+
+import csv
+import os
+import subprocess
+import sys
+import time
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import everlearn
+from benchmarks.parts import main, public_task
+from trainers.data.benchmarks import PUBLIC
+from trainers.data.sampling import sample
+
+LEARNED_ROWS = 500
+TIMED_UTTERANCES = 40
+"""Of each task."""
+
+
+def learn(scratch: Path) -> dict[str, Any]:
+    """The whole command, start-up included, on 500 rows of BANKING77."""
+    rows = sample(public_task("banking77", "BANKING77", 10).train, LEARNED_ROWS, "serving")
+    with (scratch / "banking.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("text", "intent"), *(row[:2] for row in rows)])
+    return {"rows": len(rows), **_command("learn", scratch / "model", scratch / "banking.csv")}
+
+
+def predict(scratch: Path) -> dict[str, Any]:
+    """The whole command on 5,000 and on 100,000 different lines: the peaks should be alike."""
+    task, found = public_task("cfid-5", "SNIPS", 5), {}
+    everlearn.learn(scratch / "model", task.train, task.name)
+    for count in 5_000, 100_000:
+        rows = enumerate(islice(cycle(task.test), count))
+        (scratch / "lines.txt").write_text("".join(f"{r.text} {n}\n" for n, r in rows), "utf-8")
+        found[str(count)] = _command("predict", scratch / "model", scratch / "lines.txt")
+    return found
+
+
+def latency(scratch: Path) -> dict[str, Any]:
+    """One utterance at a time, with no task given, after one of CFID's tasks and after all nine.
+
+    The adapters get few steps, which changes no shape and so no time.
+    """
+    tasks = [public_task("cfid-10", name, 10) for name in PUBLIC["cfid-10"].tasks]
+    texts = [r.text for task in tasks for r in sample(task.test, TIMED_UTTERANCES, "serving")]
+    found = {}
+    for count, task in enumerate(tasks, 1):
+        everlearn.learn(scratch, task.train, task.name, settings={"effort": 0.1})
+        if count in (1, len(tasks)):
+            model, marks = everlearn.load(scratch), []
+            for text in [*texts[-1:], *texts]:  # the first call warms up
+                model.predict(text)
+                marks.append((time.perf_counter(), time.process_time()))
+            wall, cpu = np.percentile(1000 * np.diff(marks, axis=0), (50, 95), axis=0).T.tolist()
+            found[f"{count}_tasks"] = {
+                "intents": sum(map(len, model.tasks.values())),
+                "median_and_p95_ms": wall,
+                "median_and_p95_cpu_ms": cpu,
+                "folder_mb": sum(file.stat().st_size for file in scratch.rglob("*")) / 1e6,
+            }
+    return found
+
+
+def _command(*arguments: str | Path) -> dict[str, float]:
+    command = [sys.executable, "-c", "from orchestrator.cli import main; main()", *arguments]
+    variables, started = os.environ | {"OMP_NUM_THREADS": "1"}, time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=variables) as process:
+        lines = sum(1 for _ in process.stdout or ())
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"everlearn {arguments[0]} failed.")
+    return {
+        "seconds": time.perf_counter() - started,
+        "cpu_seconds": usage.ru_utime + usage.ru_stime,
+        "peak_mb": usage.ru_maxrss / 1e3,
+        "lines_printed": lines,
+    }
+
+
+if __name__ == "__main__":
+    main("serving", learn=learn, predict=predict, latency=latency)
