@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 CHUNK_POSITIONS = {"cpu": 160, "cuda": 4096}
+TILE_TOKENS = 256
 Divergence = Literal["js", "kl"]
 
 
@@ -24,9 +25,12 @@ class Teacher(NamedTuple):
 
 
 def logits_of(hidden: Tensor, head: Tensor) -> Tensor:
-    """In float32. A CPU's matrix product is a third faster with the long side on the left."""
+    """In float32. On a CPU, tiles of the vocabulary that fit a core's cache are far faster."""
     hidden = hidden.to(head.dtype)
-    return ((head @ hidden.T).T.contiguous() if hidden.is_cpu else hidden @ head.T).float()
+    if not hidden.is_cpu:
+        return (hidden @ head.T).float()
+    tiles = head.split(TILE_TOKENS * torch.get_num_threads())
+    return torch.cat([hidden @ tile.T for tile in tiles], 1).float()
 
 
 def kl_divergence(student: Tensor, teacher: Tensor) -> tuple[Tensor, Tensor]:
