@@ -19,6 +19,7 @@ class Config(Options):
     def merge(cls, typed: Mapping[str, Any], file: Mapping[str, Any]) -> Self:
         """A file's values, overridden by those typed on the command line."""
         replaced = {"benchmark", "data"} if typed.keys() & {"benchmark", "data"} else set()
+        replaced |= typed.get("set", {}).keys() & {"tasks", "target", "shots"}
         values = {name: value for name, value in file.items() if name not in replaced}
         if not isinstance(fixed := file.get("set") or {}, dict):
             raise InputError("In a config, `set` maps settings to values, as in `episodes: 10`.")
@@ -124,6 +125,22 @@ class StudyConfig(GridConfig):
     """Methods, or arms of the config, separated by commas."""
     arms: dict[str, ArmConfig] = Field(default_factory=dict)
     """A method and its settings under each label."""
+
+    @classmethod
+    def merge(cls, typed: Mapping[str, Any], file: Mapping[str, Any]) -> Self:
+        """`--methods` leaves out the file's other arms, and its settings for other methods."""
+        config = super().merge(typed, file)
+        if "methods" not in typed:
+            return config
+        arms = {label: arm for label, arm in config.arms.items() if label in config.methods}
+        methods = [*config.methods, *(arm.method for arm in arms.values())]
+        scopes = {"", *(method.rpartition(":")[2].lower() for method in methods)}
+        kept = {
+            key: value
+            for key, value in config.set.items()
+            if key.rpartition(".")[0] in scopes or key in typed.get("set", {})
+        }
+        return config.model_copy(update={"arms": arms, "set": kept})
 
 
 class SweepConfig(GridConfig):

@@ -1,13 +1,15 @@
 """Progress on standard error: live bars in a terminal, and a line for each event in a log."""
 
 import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
-from orchestrator.launch.site import Status
-from trainers.spec import StreamSpec
+if TYPE_CHECKING:
+    from orchestrator.launch.site import Status
 
 MOST_ROWS = 12
 err = Console(stderr=True, markup=False, emoji=False, highlight=False)
@@ -50,16 +52,16 @@ class Display:
             self.overall, description=printable(text), completed=done, total=total, doing=doing
         )
 
-    def stream(self, key: str, name: str, spec: StreamSpec, status: Status) -> None:
+    def stream(self, key: str, name: str, order: Sequence[str], status: "Status") -> None:
         if status.end:
             if key in self.rows:
                 self.bars.remove_task(self.rows.pop(key))
             return
-        count = len(spec.order)
+        count = len(order)
         if key not in self.rows and len(self.rows) < MOST_ROWS:
             self.rows[key] = self.bars.add_task(printable(f"  {name}"), total=count, doing="")
         if key in self.rows:
             index = min(status.done - (status.phase == "saved"), count - 1)
             steps = f" {status.step}/{status.steps}" if status.steps else ""
-            doing = f"{spec.order[index]} ({index + 1}/{count}): {status.phase}{steps}"
+            doing = f"{order[index]} ({index + 1}/{count}): {status.phase}{steps}"
             self.bars.update(self.rows[key], completed=status.done, doing=printable(doing))

@@ -83,6 +83,7 @@ class Session:
             nodes = resources.cluster(may_scale=bool(config.address))
             each, self.slots = resources.allocate(config, nodes, alone)
         self.site = replace(self.site, resources=each, on_ray=not config.no_ray, plugins=files)
+        self.tracker.put("the job", lambda runs: runs.reopen(self.root))
 
     def send_tasks(self) -> None:
         for dataset in self.planner.datasets.values():
@@ -113,7 +114,7 @@ class Session:
         statuses = self.site.statuses()
         for key, status in statuses.items():
             if followed := self.followed.get(key):
-                self.display.stream(key, followed.entry.name, followed.stream.spec, status)
+                self.display.stream(key, followed.entry.name, followed.stream.spec.order, status)
                 if status.end or status.done > followed.done:
                     self._announce(followed, status)
                     followed.done = status.done
@@ -165,7 +166,6 @@ def open_session(planner: Planner, job: Job, root: Entry) -> Iterator[Session]:
             job.arms, job.notes = earlier.arms, earlier.notes
         session = Session(planner, job, root, stack)
         tracker = session.tracker
-        tracker.put("the job", lambda runs: runs.reopen(root))
         session.site.open()
         try:
             stack.enter_context(session.display.bars)

@@ -56,8 +56,7 @@ def study(config: StudyConfig) -> Outcome:
 
 
 def chosen_arms(config: StudyConfig) -> dict[str, ArmConfig]:
-    """`methods`, then `arms`. Naming an arm among the methods drops the arms not named."""
-    picked = any(name in config.arms for name in config.methods)
+    """`methods`, then `arms`, by label."""
     arms: dict[str, ArmConfig] = {}
     for name in config.methods:
         label = name if name in config.arms else name.rpartition(":")[2].lower()
@@ -66,7 +65,7 @@ def chosen_arms(config: StudyConfig) -> dict[str, ArmConfig]:
         arms[label] = config.arms.get(label) or ArmConfig(method=name)
     if not (arms or config.arms):
         raise InputError("Name the methods to compare, as in --methods ple,frozen.")
-    return arms if picked else arms | config.arms
+    return arms | config.arms
 
 
 def run_grids(session: Session, grids: Grids, title: str) -> dict[str, list[Stream]]:

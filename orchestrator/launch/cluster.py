@@ -76,7 +76,8 @@ def _join(address: str, home: Path, modules: Iterable[str]) -> None:
     }
     environment: dict[str, Any] = {"env_vars": variables}
     if sent := [importlib.import_module(name) for name in modules]:
-        environment["py_modules"] = sent
+        places = [getattr(module, "__path__", [module.__file__]) for module in sent]
+        environment["py_modules"] = [path for paths in places for path in paths]
     try:
         _init(address, home, environment)
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:

@@ -37,14 +37,14 @@ def cluster(may_scale: bool) -> list[Nodes]:
 
     found = []
     if may_scale:
-        ask = ray.remote(num_cpus=0, resources=ON_HEAD)(_autoscaler_nodes)
+        ask = ray.remote(num_cpus=0, resources=ON_HEAD)(autoscaler_nodes)
         found = ray.get(ask.remote(ray.get_runtime_context().gcs_address))
     shapes = {nodes[:2] for nodes in found}
     up = [_nodes(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
     return found + [node for node in up if node[:2] not in shapes]
 
 
-def _autoscaler_nodes(address: str) -> list[Nodes]:
+def autoscaler_nodes(address: str) -> list[Nodes]:
     """Ray does not publish its autoscaler's limits: on the head, read its config file."""
     for process in psutil.process_iter(["cmdline"]):
         options = dict(part.partition("=")[::2] for part in process.info["cmdline"] or ())

@@ -1,5 +1,6 @@
 """Trials on Ray Tune. The Optuna study is the only state: Tune's own is never restored."""
 
+import logging
 import tempfile
 import time
 from typing import Any, Protocol
@@ -31,6 +32,7 @@ class Source(Protocol):
 def tune_trials(source: Source, at_once: int) -> None:
     """A trial only waits for its streams, so it holds no CPU, and stays on the head node."""
     set_defaults(TUNE_DEFAULTS)
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     searcher = _Searcher(source)
     with tempfile.TemporaryDirectory() as folder:
         tune.Tuner(

@@ -1,0 +1,201 @@
+"""What Ray and MLflow cost, and what sharing work and pruning save.
+
+python -m benchmarks.orchestration [PART ...] [--toy]
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+from benchmarks.measure import RESULTS, machine, save
+from orchestrator.config import ArmConfig, JobConfig
+from orchestrator.jobs import Trial, read_jobs
+from orchestrator.launch.site import folder_of
+from orchestrator.plan import Planner
+from orchestrator.sweep.objective import is_hopeless
+from trainers.record import Record
+from trainers.storage import Store
+from trainers.stream import run_stream
+
+Figures = dict[str, Any]
+TASKS = "ATIS,SNIPS,MSLU,TOP"
+ROWS = {"dev_rows": 300, "test_rows": 300}
+TOY = {"episodes": 1, "student_episodes": 1, "dev_rows": 8, "test_rows": 8}
+PLAIN = """
+import sys
+from trainers.data.load import load_dataset
+from trainers.data.spec import DataSpec
+from trainers.spec import make_spec
+from trainers.storage import Store
+from trainers.stream import run_stream
+
+tasks = load_dataset(DataSpec(benchmark="demo"), 0).tasks
+for seed in range(int(sys.argv[2])):
+    run_stream(make_spec("frozen", list(tasks.values()), seed=seed), tasks, Store(sys.argv[1]))
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    """Of the command's own process, without Ray's."""
+    megabytes: float
+
+
+def timed(*arguments: object) -> Cost:
+    started, cpu, memory = time.perf_counter(), 0.0, 0
+    process = psutil.Popen(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+        stdout=subprocess.DEVNULL,
+    )
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            cpu, memory = sum(process.cpu_times()[:2]), max(memory, process.memory_info().rss)
+        time.sleep(0.1)
+    if process.returncode:
+        raise RuntimeError(f"Failed: {arguments}")
+    return Cost(time.perf_counter() - started, cpu, memory / 2**20)
+
+
+def everlearn(workspace: Path, line: str, *more: object) -> Cost:
+    command = Path(sys.executable).with_name("everlearn")
+    return timed(command, *line.split(), *more, "--workspace", workspace, "--gpus-per-stream", 0)
+
+
+def cfid(toy: bool) -> list[str]:
+    settings = [f"--set={name}={value}" for name, value in (TOY if toy else ROWS).items()]
+    return ["--benchmark", "cfid-5", "--tasks", TASKS, *settings]
+
+
+def throughput(folder: Path, toy: bool) -> Figures:
+    """Two PLE streams that share no work, from when Ray is up until both are done."""
+    found: Figures = {"tasks": TASKS, "streams": 2}
+    for name, workers in {"one_worker": 1, "two_workers": 2}.items():
+        workspace, line = folder / name, "study --methods ple --orders 1 --seeds 2 --parallel"
+        found[f"{name}_command_seconds"] = everlearn(workspace, line, workers, *cfid(toy)).seconds
+        began = min(file.stat().st_mtime for file in workspace.glob("tasks/*"))
+        ended = max(file.stat().st_mtime for file in workspace.glob("streams/*/record.json"))
+        found[f"{name}_seconds"] = ended - began
+    return found | {"speed_up": found["one_worker_seconds"] / found["two_workers_seconds"]}
+
+
+def overhead(folder: Path, toy: bool) -> Figures:
+    """`frozen` on the demo tasks: whole commands, beside the same streams in one plain process."""
+    count = 2 if toy else 6
+    one = timed("-c", PLAIN, folder / "one", 1).seconds
+    run = everlearn(folder / "run", "run --method frozen --benchmark demo").seconds
+    many = timed("-c", PLAIN, folder / "many", count).seconds
+    line = "study --methods frozen --benchmark demo --orders 1 --parallel 1 --seeds"
+    study = everlearn(folder / "study", line, count).seconds
+    return {
+        "plain_seconds": one,
+        "run_seconds": run,
+        "added_to_a_run_seconds": run - one,
+        "study_streams": count,
+        "added_to_each_stream_of_a_study_seconds": (study - many) / count,
+    }
+
+
+def scaling(folder: Path, toy: bool) -> Figures:
+    """Studies on Ray whose streams learn nothing, so that the orchestration is all there is."""
+    found: Figures = {}
+    method = f"{Path(__file__).with_name('idle.py')}:idle"
+    for name, streams in {"few": 1 if toy else 20, "many": 2 if toy else 200}.items():
+        line = "study --benchmark demo --orders 1 --methods"
+        cost = everlearn(folder / name, line, method, "--seeds", streams)
+        checkpoints = len(list((folder / name).glob("streams/*/state-*.safetensors")))
+        found[name] = {"streams": streams, **cost._asdict(), "checkpoints": checkpoints}
+    return found | {"growth": {key: found["many"][key] / found["few"][key] for key in found["few"]}}
+
+
+def shared_work(folder: Path, toy: bool) -> Figures:
+    """PLE over ten orders in one storage, and in ten. They take turns, and start-up is left out."""
+    options = {"benchmark": "cfid-5", "tasks": TASKS, "set": TOY if toy else ROWS}
+    planner = Planner(JobConfig.parse(options))
+    [arm], orders = planner.arms([ArmConfig(method="ple")]), planner.orders(2 if toy else 10)
+    found: Figures = {"tasks": TASKS, "orders": len(orders)}
+    for number, order in enumerate(orders):
+        for name, place in {"study": "shared", "separate": str(number)}.items():
+            spec = planner.spec(arm, order, 0)
+            stages = run_stream(spec, planner.dataset.tasks, Store(str(folder / place))).stages
+            spent = {
+                f"{name}_seconds": sum(stage.seconds + stage.scoring_seconds for stage in stages),
+                f"{name}_teachers": sum("teacher_loss" in stage.history for stage in stages),
+            }
+            found |= {key: found.get(key, 0) + value for key, value in spent.items()}
+    return found | {"speed_up": found["separate_seconds"] / found["study_seconds"]}
+
+
+def pruning(folder: Path, toy: bool) -> Figures:
+    """A sweep of PLE with no pruning, and the pruning rule applied to those very trials in turn.
+
+    A second sweep would not do: Optuna would propose other trials once some had been pruned.
+    """
+    line = "sweep ple --no-ray --no-prune --confirm-orders 0 --orders 3 --trials"
+    everlearn(folder, line, 4 if toy else 16, *cfid(toy))
+    store = Store(str(folder))
+    [job] = read_jobs(store)
+    assert job.sweep
+    trials = [trial for trial in job.sweep.trials if trial.state == "complete"]
+    judged: list[Trial] = []
+    for trial in trials:
+        judged.append(_judged(trial, judged))
+
+    def seconds(trial: Trial) -> float:
+        records = [Record.read(folder_of(store, key)) for key in trial.streams]
+        stages = [stage for record in records if record for stage in record.stages]
+        return sum(s.seconds + s.scoring_seconds for s in stages[: trial.progress[-1][0]])
+
+    whole, pruned = sum(map(seconds, trials)), sum(map(seconds, judged))
+    return {
+        "tasks": TASKS,
+        "trials": len(trials),
+        "pruned": sum(trial.state == "pruned" for trial in judged),
+        "unpruned_seconds": whole,
+        "pruned_seconds": pruned,
+        "share_of_compute": pruned / whole,
+        "unpruned_best_dev": max(trial.values[0] for trial in trials),
+        "pruned_best_dev": max(trial.values[0] for trial in judged if trial.state == "complete"),
+    }
+
+
+def _judged(trial: Trial, earlier: Sequence[Trial]) -> Trial:
+    for length in range(1, len(trial.progress)):
+        cut = trial.model_copy(update={"progress": trial.progress[:length], "state": "pruned"})
+        if is_hopeless(cut, earlier, tasks=len(TASKS.split(","))):
+            return cut
+    return trial
+
+
+PARTS: dict[str, Callable[[Path, bool], Figures]] = {
+    part.__name__: part for part in (throughput, overhead, scaling, shared_work, pruning)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--toy", action="store_true", help="check that it runs, and save nothing")
+    options = parser.parse_args()
+    for name in options.parts or PARTS:
+        with tempfile.TemporaryDirectory() as folder:
+            figures = {"machine": machine(), **PARTS[name](Path(folder), options.toy)}
+        if options.toy:
+            print(name, json.dumps(figures))
+        else:
+            save(RESULTS / "speed.json", name, figures)
+
+
+if __name__ == "__main__":
+    main()

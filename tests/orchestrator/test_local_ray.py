@@ -1,0 +1,60 @@
+"""A sweep on the Ray that the command starts by itself."""
+
+import ipaddress
+import os
+import signal
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.orchestrator.harness import DIAL, alive, check_runs, wait_for
+
+pytestmark = [pytest.mark.ray, pytest.mark.timeout(1200)]
+ONE_CPU = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 1}'}  # a sweep hangs if it is not freed
+
+
+def addresses(processes):
+    found = set()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            for socket in process.net_connections():
+                found |= {
+                    ipaddress.ip_address(end.ip) for end in (socket.laddr, socket.raddr) if end
+                }
+    return {getattr(address, "ipv4_mapped", None) or address for address in found}
+
+
+def test_a_sweep_survives_a_kill_and_ctrl_c(spawn, command, config, control, workspace):
+    search = {"skill": {"low": 0.5, "high": 1}}
+    options = {"orders": [["travel", "home", "music"]], "trials": 2, "confirm_orders": 0}
+    line = ["sweep", config(method=DIAL, search=search, **options), "--json"]
+    control.close("dial-home")
+    first = spawn(*line, environment=ONE_CPU)
+    control.held(first, "dial-home")
+    processes = first.family()
+    used = addresses(processes)
+    assert used and all(address.is_loopback for address in used)
+    first.process.kill()
+    wait_for(lambda: not alive(processes), "the end of Ray's processes", 30)
+
+    control.close("dial-music")
+    second = spawn(*line, environment=ONE_CPU)
+    [worker] = control.held(second, "dial-music")
+    control.close("dial-music")
+    # Its Tune trial dies, and takes the stream's run along.
+    [trial] = [each for each in alive(second.family()) if "ImplicitFunc" in str(each.cmdline())]
+    trial.kill()
+    assert control.held(second, "dial-music") != [worker]
+    processes = second.family()
+    os.killpg(second.process.pid, signal.SIGINT)
+    second.finish(130)
+    wait_for(lambda: not alive(processes), "the end of Ray's processes", 30)
+    assert {run.info.status for run in check_runs(workspace.client()).values()} == {"KILLED"}
+
+    result = spawn(*line, environment=ONE_CPU).finish()
+    assert control.begun() == {"dial travel": 2, "dial home": 2 + 1, "dial music": 2 + 2}
+    runs = check_runs(workspace.client())
+    assert [run.info.status for run in runs.values()] == ["FINISHED"] * 5
+    undisturbed = command(*line, "--no-ray", "--workspace", "undisturbed")
+    assert result["trials"] == undisturbed["trials"] and len(result["trials"]) == 2

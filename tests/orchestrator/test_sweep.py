@@ -1,0 +1,142 @@
+"""Sweeps in this process: the same search, trials and launcher as on Ray."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestrator.jobs import Trial, read_jobs
+from orchestrator.launch.site import folder_of
+from orchestrator.sweep import objective
+from orchestrator.sweep.search import share_slots
+from tests.orchestrator.harness import DIAL, PLUGINS, check_runs
+from trainers.record import Record, Stage
+from trainers.spec import StreamSpec
+
+QUICK = ("--no-ray", "--json")
+SMALL = {"method": DIAL, "tasks": ["travel", "home"], "orders": 1, "confirm_orders": 0}
+
+
+def has_state(workspace, key):
+    return any(name.startswith("state-") for name in folder_of(workspace.store, key).names())
+
+
+def test_pruning_saves_work_and_the_winner_is_confirmed(command, config, control, workspace):
+    search = {"skill": {"low": 0.5, "high": 1}}
+    file = config(method=DIAL, search=search, orders=2, confirm_orders=1, confirm_seeds=1)
+    result = command("sweep", file, "--trials", 7, *QUICK)
+    [job] = read_jobs(workspace.store)
+    pruned = [trial for trial in job.sweep.trials if trial.state == "pruned"]
+    learned = [trial.progress[-1][0] for trial in pruned]
+    assert min(learned) == 2  # in the middle of the first of two streams
+    # Scores fall with each task, so a trial that stopped early holds a higher one than the winner.
+    assert max(trial.progress[-1][1] for trial in pruned) > result["best"]["value"] == 62.5
+    assert result["best"]["params"] == {"skill": 1}
+    assert all(result["trials"][trial.number]["value"] is None for trial in pruned)
+    confirmation = 4  # the best is the defaults, so one stream serves for both
+    assert control.begun().total() == sum(learned) + 8 * (7 - len(pruned)) + confirmation
+
+    for trial in job.sweep.trials:
+        records = [Record.read(folder_of(workspace.store, key)) for key in trial.streams]
+        assert not any(stage.test for record in records if record for stage in record.stages)
+        kept = [has_state(workspace, key) for key in trial.streams]
+        assert kept == [trial.number == job.sweep.best] * 2
+    searched = [Record.read(folder_of(workspace.store, k)) for k in job.sweep.trials[0].streams]
+    [fresh] = result["confirmation"]["methods"]["best"]["runs"]
+    assert fresh["seed"] == 1 and fresh["tasks"] not in [list(r.spec.order) for r in searched]
+
+    runs = check_runs(workspace.client())
+    trial, stream = (runs[f"trial {pruned[0].number}{at}"] for at in ("", " order 1 seed 0"))
+    assert (trial.info.status, trial.data.tags["state"]) == ("KILLED", "pruned")
+    assert stream.data.tags["mlflow.parentRunId"] == trial.info.run_id
+    assert trial.data.tags["mlflow.parentRunId"] == result["run_id"]
+    assert command("sweep", file, "--trials", 7, *QUICK) == result
+    assert check_runs(workspace.client()).keys() == runs.keys()
+    assert command("run", result["best"]["config"], *QUICK)["metrics"]["score"] == 62.5
+
+
+def test_failed_trials_are_recorded_and_the_sweep_goes_on(command, config, workspace):
+    file = config(search={"mishap": ["none", "raise", "nan", "memory"]}, **SMALL)
+    result = command("sweep", file, "--trials", 8, *QUICK)
+    errors = {each["params"]["mishap"]: each["error"] for each in result["trials"]}
+    assert errors["none"] is None and "as arranged" in errors["raise"]
+    assert "not finite" in errors["nan"] and "MemoryError" in errors["memory"]
+    assert result["best"]["params"] == {"mishap": "none"}
+    runs = check_runs(workspace.client())
+    for each in result["trials"]:
+        expected = "FAILED" if each["error"] else "FINISHED"
+        assert runs[f"trial {each['number']}"].info.status == expected
+
+
+def test_a_sweep_without_a_finished_trial_exits_1(command, config):
+    file = config(search={"size": [1, 2]}, set={"mishap": "raise"}, **SMALL)
+    assert command("sweep", file, "--trials", 1, *QUICK, status=1)["best"] is None
+
+
+def test_budgets_grow_and_draw_the_same_trials(command, config):
+    file = config(search={"skill": {"low": 0.5, "high": 1}}, **SMALL)
+    timed = command("sweep", file, "--minutes", 1e-6, *QUICK)
+    assert len(timed["trials"]) == 1
+    grown = command("sweep", file, "--trials", 3, *QUICK)
+    straight = command("sweep", file, "--trials", 3, "--fresh", *QUICK)
+    assert timed["run_id"] == grown["run_id"] != straight["run_id"]
+    assert grown["trials"] == straight["trials"]
+
+
+def test_the_method_is_searched_for_a_pareto_front(command, config):
+    search = {"size": [1, 2], "knob.clicks": [1, 2]}
+    search |= {"skill": {"choices": [0.5], "when": {"size": 1}}}
+    file = config(search=search, **SMALL | {"method": [DIAL, f"{PLUGINS}:knob"]})
+    result = command("sweep", file, "--trials", 6, "--objective", "size", *QUICK)
+    for trial in result["trials"]:
+        params = trial["params"]
+        assert ("knob.clicks" in params) == (params["method"] == "knob")
+        assert trial["values"] == {1: [37.5, 1], 2: [87.5, 2]}[params["size"]]
+    assert result["pareto"] == list(range(6))
+    assert result["best"]["values"] == [87.5, 2]
+
+
+def record(order, *scores):
+    plain = {"settings": {}, "target": "intent", "data": {}, "revision": "", "code": ""}
+    spec = StreamSpec(method="m", order=tuple(order), seed=0, test=False, **plain)
+    stages = [
+        Stage(task=order[n], dev={task: {"score": y, "macro_f1": y} for task in order[: n + 1]})
+        for n, y in enumerate(scores)
+    ]
+    return Record(spec=spec, stages=stages)
+
+
+def test_the_worst_order_is_taken_after_averaging_seeds():
+    records = [
+        record("ab", 90, 80),
+        record("ab", 90, 40),
+        record("ba", 70, 50),
+        record("ba", 70, 60),
+    ]
+    assert objective.values("worst", records) == [55]
+    assert objective.values("forgetting", records) == [57.5, 22.5]
+    assert objective.progress("mean", [records[0], record("ba", 70)]) == [(1, 90), (2, 80), (3, 75)]
+
+
+@pytest.mark.parametrize(
+    ("step", "value", "peers", "hopeless"),
+    [
+        (3, 69, [60, 70, 80], True),
+        (3, 70, [60, 70, 80], False),
+        (2, 10, [60, 70, 80], False),  # before mid-stream
+        (3, 10, [70, 80], False),  # too few to judge by
+        (3, 79.6, [80, 80, 80], False),  # as good as the leader
+    ],
+)
+def test_pruning_rule(step, value, peers, hopeless):
+    trials = [
+        Trial(number=n, state="running", progress=[(step, y)])
+        for n, y in enumerate([value, *peers])
+    ]
+    assert objective.is_hopeless(trials[0], trials, tasks=6) == hopeless
+
+
+@given(st.integers(1, 64), st.integers(1, 200), st.integers(1, 30))
+def test_no_stream_waits_for_a_slot(slots, trials, streams):
+    at_once, lanes = share_slots(slots, trials, streams)
+    assert 1 <= at_once <= trials and 1 <= lanes <= streams
+    assert min(slots, trials * streams) / 2 <= at_once * lanes <= slots
