@@ -96,11 +96,11 @@ class Planner:
     def grid(
         self, arm: Arm, orders: Sequence[Order], seeds: Sequence[int], test: bool = True
     ) -> dict[str, StreamSpec]:
-        """An arm's streams, order by order, under names that tell them apart."""
+        """An arm's streams, order by order, under names short enough for MLflow's table."""
         if len(orders) * len(seeds) > MOST_STREAMS:
             raise InputError(f"Orders times seeds must be at most {MOST_STREAMS:,}.")
         return {
-            f"order {number} seed {seed}": self.spec(arm, order, seed, test)
+            f"o{number} s{seed}": self.spec(arm, order, seed, test)
             for number, order in enumerate(orders, 1)
             for seed in seeds
         }

@@ -68,6 +68,7 @@ def write_and_log(workspace: "Workspace", output: Path | None = None) -> Path:
 def ui(port: Port = 5000, browser: Browser = True, **options: Any) -> None:
     """Serve MLflow's UI on a workspace, on loopback."""
     from orchestrator.launch import janitor
+    from orchestrator.tracking.runs import find_experiment
 
     workspace = _open(options)
     if (workspace.server or "").startswith("http"):
@@ -83,14 +84,16 @@ def ui(port: Port = 5000, browser: Browser = True, **options: Any) -> None:
     command += ["--no-serve-artifacts", "--default-artifact-root", workspace.artifacts]
     variables = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     workspace.create()
-    log, url = workspace.folder / "ui.log", f"http://{HOST}:{port}"
+    log, url = workspace.folder / "ui.log", f"http://{HOST}:{port}/"
     with log.open("w") as file, janitor.minding() as mind:
         server = subprocess.Popen(command, env=variables, stdout=file, stderr=file)
+        if experiment := find_experiment(workspace.client())[1]:  # or it opens on GenAI traces
+            url += f"#/experiments/{experiment}/runs?workflowType=machine_learning"
         while server.poll() is None and not _answers(port):
             time.sleep(0.2)
         mind()
         if server.poll() is None:
-            out.print(f"MLflow is at {url}. Stop it with Ctrl-C.")
+            out.print(f"MLflow is at {url}\nStop it with Ctrl-C.", soft_wrap=True)
             if browser and sys.stdout.isatty():
                 typer.launch(url)
         server.wait()

@@ -8,7 +8,6 @@ import secrets
 import signal
 import site
 import socket
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -87,8 +86,9 @@ def _join(address: str, home: Path, modules: Iterable[str]) -> None:
 def _init(address: str, home: Path, environment: dict[str, Any], **options: Any) -> None:
     import ray
 
-    first = [INSTALLED_AT] if sys.path[0] == INSTALLED_AT else []
-    # Workers import from the directory that Ray started in, where a user may keep a `trainers`.
+    # A user may keep a `trainers` where workers look first: the directory that Ray started in,
+    # or the working directory of a Ray job.
+    first = [INSTALLED_AT] if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else []
     with contextlib.chdir(home):
         ray.init(
             address,

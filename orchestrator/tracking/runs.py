@@ -99,14 +99,9 @@ class Runs:
     def _experiment(self, workspace: Workspace) -> str:
         from mlflow.exceptions import MlflowException
 
-        base = os.environ.get("MLFLOW_EXPERIMENT_NAME", "everlearn")
-        names = itertools.chain([base], (f"{base}-{number}" for number in itertools.count(2)))
-        for name in names:  # a deleted experiment keeps its name
-            found = self.client.get_experiment_by_name(name)
-            if found is None or found.lifecycle_stage == "active":
-                break
+        name, found = find_experiment(self.client)
         if found:
-            return found.experiment_id
+            return found
         # A server chooses where artifacts go, and passes them on itself.
         served = workspace.tracking_uri.startswith(("http", "databricks"))
         location = None if served else workspace.artifacts
@@ -114,9 +109,18 @@ class Runs:
         try:
             return self.client.create_experiment(name, location, tags)
         except MlflowException:
-            if found := self.client.get_experiment_by_name(name):  # another machine was first
-                return found.experiment_id
+            if found := find_experiment(self.client)[1]:  # another machine was first
+                return found
             raise
+
+
+def find_experiment(client: Any) -> tuple[str, str | None]:
+    """The name of the experiment to log to, and its id if it exists."""
+    base = name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "everlearn")
+    numbers = itertools.count(2)
+    while (found := client.get_experiment_by_name(name)) and found.lifecycle_stage != "active":
+        name = f"{base}-{next(numbers)}"  # a deleted experiment keeps its name
+    return name, found.experiment_id if found else None
 
 
 def safe(name: str) -> str:

@@ -160,38 +160,36 @@ def mlflow_server(folder, artifacts, environment):
 
 
 NODES = """
-import sys
+import json, sys
 from ray.cluster_utils import Cluster
 
-small = {"object_store_memory": 100 * 2**20}
-head = {"num_cpus": 0, "include_dashboard": True, "dashboard_port": int(sys.argv[1]), **small}
-cluster = Cluster(initialize_head=True, head_node_args=head)
+cluster = Cluster()
 for line in sys.stdin:
-    cluster.add_node(num_cpus=2, num_gpus=2, **small)
+    cluster.add_node(object_store_memory=100 * 2**20, **json.loads(line))
     print(cluster.address, flush=True)
 """
 
 
 class Cluster:
-    """A head without CPUs, and worker nodes with two CPUs and two simulated GPUs each."""
+    """Ray nodes on this machine. The first is the head."""
 
-    def __init__(self, folder, environment):
+    def __init__(self, folder, environment=None):
         (folder / "ray_bootstrap_config.yaml").write_text("{}")  # no search for a cloud
-        self.environment = environment | LOOPBACK_ONLY | {"RAY_AUTH_TOKEN": os.urandom(16).hex()}
+        token = {"RAY_AUTH_TOKEN": os.urandom(16).hex()}
+        self.environment = (environment or {}) | LOOPBACK_ONLY | token
         own = self.environment | RAY_DEFAULTS | {"HOME": str(folder)}
         del own["RAY_ENABLE_AUTO_CONNECT"]
-        self.dashboard = f"http://127.0.0.1:{free_port()}"
-        command = [sys.executable, "-c", NODES, self.dashboard.rpartition(":")[2]]
-        self.process = Process(command, folder, own, stdin=subprocess.PIPE)
+        self.process = Process([sys.executable, "-c", NODES], folder, own, stdin=subprocess.PIPE)
         self.nodes = 0
 
-    def add_nodes(self, count):
-        self.nodes += count
-        self.process.process.stdin.write(b"add\n" * count)
+    def add_node(self, **options):
+        """By default with two CPUs and two simulated GPUs."""
+        node = {"num_cpus": 2, "num_gpus": 2, "include_dashboard": False, **options}
+        self.process.process.stdin.write(json.dumps(node).encode() + b"\n")
         self.process.process.stdin.flush()
-        lines = lambda: self.process.out.read_text().split()  # noqa: E731
-        self.process.until(lambda: len(lines()) == self.nodes, "the nodes' start")
-        self.address = lines()[0]
+        started = lambda: self.process.out.read_text().split()[self.nodes :]  # noqa: E731
+        [self.address] = self.process.until(started, "a node's start")
+        self.nodes += 1
 
 
 def all_runs(client):

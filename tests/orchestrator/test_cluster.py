@@ -38,11 +38,25 @@ def cluster(tmp_path_factory):
     cluster = harness.Cluster(folder, harness.s3_environment(s3))
     try:
         make_bucket(s3)
-        cluster.add_nodes(2)
+        cluster.add_node(num_cpus=0, num_gpus=0)
+        cluster.add_node()
+        cluster.add_node()
         yield cluster
     finally:
         cluster.process.kill()
         s3.kill()
+
+
+@pytest.fixture
+def job_client(here):
+    """Submits to one node: nodes on one machine would unpack a job's files over each other's."""
+    cluster, port = harness.Cluster(here), harness.free_port()
+    try:
+        cluster.add_node(include_dashboard=True, dashboard_port=port)
+        line = [BIN / "ray", "job", "submit", "--address", f"http://127.0.0.1:{port}"]
+        yield lambda *more: harness.Process([*line, *more], here, cluster.environment)
+    finally:
+        cluster.process.kill()
 
 
 @pytest.fixture
@@ -79,7 +93,7 @@ def test_a_sweep_uses_all_nodes_and_outlasts_the_tracking_server(
         tags = [run.data.tags for run in runs.values() if "worker.node" in run.data.tags]
         assert len({each["worker.node"] for each in tags}) == 2
         assert {each["worker.gpus"] for each in tags} == {"0", "1"}  # never both
-        assert runs["trial 0 order 2 seed 0"].data.metrics["score"] == 62.5
+        assert runs["trial 0 o2 s0"].data.metrics["score"] == 62.5
         opened = set()
         for name, run in runs.items():
             assert run.info.artifact_uri.startswith("mlflow-artifacts:")
@@ -111,19 +125,19 @@ def test_what_the_cluster_cannot_do_is_said_before_training(submit, config, cont
         elsewhere.kill()
 
 
-def test_a_ray_job_runs_a_users_method_and_one_that_keeps_dying(cluster, config, control, here):
+def test_a_ray_job_runs_a_users_method_and_one_that_keeps_dying(job_client, config, control, here):
     project = here / "project"
     (project / "trainers").mkdir(parents=True)
     (project / "trainers" / "__init__.py").write_text("raise SystemExit('the wrong trainers')")
     shutil.copy(PLUGINS, project / "mine.py")
     arms = {"dying": {"method": "mine:dial", "set": {"mishap": "die"}}}
     file = config(methods=["mine.py:knob"], arms=arms, orders=[["travel", "home"]], seeds=1)
-    line = [BIN / "ray", "job", "submit", "--address", cluster.dashboard, "--working-dir", project]
-    line += ["--", BIN / "everlearn", "study", file, "--gpus-per-stream", 0.5, "--json"]
-    job = harness.Process([*line, "--workspace", here / "runs"], here, cluster.environment)
+    line = [BIN / "everlearn", "study", file, "--gpus-per-stream", 0.5, "--json"]
+    job = job_client("--working-dir", project, "--", *line, "--workspace", here / "runs")
     assert job.process.wait(600) == 1
-    [found] = [line for line in job.out.read_text().splitlines() if line.startswith('{"run_id"')]
-    result = json.loads(found)
+    printed = job.out.read_text()
+    assert '\n{"run_id"' in printed, printed
+    result, _ = json.JSONDecoder().raw_decode(printed, printed.index('\n{"run_id"') + 1)
     assert result["methods"]["knob"]["mean"] == 87.5
     assert "died 3 times on one task" in result["errors"][0]
     assert control.begun() == {"knob travel": 1, "knob home": 1, "dial travel": 1, "dial home": 3}
@@ -146,7 +160,8 @@ def test_ple_and_dcl_survive_every_kill(submit, cluster, config, control, worksp
     workers = control.held(first, *gates["home"])
     nodes = {next(p for p in worker.parents() if p.name() == "raylet") for worker in workers}
     harness.kill([each for node in nodes for each in (node, *node.children(recursive=True))])
-    cluster.add_nodes(len(nodes))
+    for _ in nodes:
+        cluster.add_node()
     workers = control.held(first, *gates["music"])
     first.process.kill()
     wait_for(lambda: not alive(workers), "the end of the dead command's workers", 120)
@@ -167,7 +182,7 @@ def test_ple_and_dcl_survive_every_kill(submit, cluster, config, control, worksp
 
     calm = Store(str(workspace.folder / "calm"))
     for name in names:
-        key = runs[f"{name} order 1 seed 0"].data.tags["everlearn.stream"]
+        key = runs[f"{name} o1 s0"].data.tags["everlearn.stream"]
         folder = folder_of(workspace.store, key)
         undisturbed = run_stream(Record.read(folder).spec, demo, calm)
         [run] = result["methods"][name]["runs"]

@@ -111,7 +111,7 @@ def test_a_study_is_paired_and_grows(command, config, control, workspace, here):
     assert orders[0] == orders[1] == orders[2] and orders[0][0] != orders[0][1]
 
     runs = check_runs(workspace.client())
-    second = runs["knob order 2 seed 0"]
+    second = runs["knob o2 s0"]
     assert second.data.tags["mlflow.parentRunId"] == large["run_id"]
     assert second.info.run_id == large["methods"]["knob"]["runs"][1]["run_id"]
     assert "weak [/b]" in command("study", file, "--orders", 1, "--no-ray")
@@ -126,7 +126,7 @@ def test_naming_arms_picks_them(command, config):
     arms = {name: {"method": DIAL, "set": {"size": size}} for size, name in enumerate("ABC")}
     file = config(arms=arms, orders=[["home", "music"]], seeds=[7], set={"lc.epochs": 2})
     planned = command("study", file, "--methods", "C,A", "--dry-run", "--json")
-    assert [each["name"] for each in planned["streams"]] == ["C order 1 seed 7", "A order 1 seed 7"]
+    assert [each["name"] for each in planned["streams"]] == ["C o1 s7", "A o1 s7"]
 
 
 def test_commands_at_once_share_a_new_workspace(spawn, config, control, workspace):

@@ -45,7 +45,7 @@ def test_pruning_saves_work_and_the_winner_is_confirmed(command, config, control
     assert fresh["seed"] == 1 and fresh["tasks"] not in [list(r.spec.order) for r in searched]
 
     runs = check_runs(workspace.client())
-    trial, stream = (runs[f"trial {pruned[0].number}{at}"] for at in ("", " order 1 seed 0"))
+    trial, stream = (runs[f"trial {pruned[0].number}{at}"] for at in ("", " o1 s0"))
     assert (trial.info.status, trial.data.tags["state"]) == ("KILLED", "pruned")
     assert stream.data.tags["mlflow.parentRunId"] == trial.info.run_id
     assert trial.data.tags["mlflow.parentRunId"] == result["run_id"]
