@@ -52,8 +52,8 @@ class PLESettings(LightSettings):
     """TKT. False is "w/o TKT": the continual model learns from eq. 3 itself."""
     memory: Literal["extremes", "random", "none"] = "extremes"
     """PSR keeps each intent's nearest and farthest row. "w/o PSR": random; "w/o memory": none."""
-    weighting: Literal["normalised", "raw", "fixed"] = "normalised"
-    """DWR's Pareto weights, from gradients over loss times norm, or raw ones. "w/o DWR": fixed."""
+    weighting: Literal["raw", "normalised", "fixed"] = "raw"
+    """DWR's Pareto weights, from raw gradients, or ones over loss times norm. "w/o DWR": fixed."""
     prototypes: Literal["shots", "memory"] = "shots"
     """Get an old task's prototypes from all its shots (section 3.7), or from the memory alone."""
 
