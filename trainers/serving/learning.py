@@ -10,11 +10,11 @@ from trainers.data.splits import by_text, text_key
 from trainers.data.task import Rows, Task
 from trainers.errors import InputError, unknown
 from trainers.methods.encoder.modular import Modular, distinct
+from trainers.models.scripts import check_readable
 from trainers.serving.changes import Outcome, compare
 from trainers.serving.folder import Folder, Location, Manifest
 from trainers.serving.model import Model
 from trainers.serving.opening import Wishes, create, reopen
-from trainers.serving.scripts import check_readable
 from trainers.serving.sources import Data, read
 from trainers.serving.teaching import Watch, teach, unwatched
 

@@ -12,9 +12,9 @@ from trainers.methods.encoder.modular import Modular
 from trainers.methods.presets import resolve_settings
 from trainers.methods.registry import find_method
 from trainers.models.backbone import Backbone
+from trainers.models.scripts import MULTILINGUAL, needs_multilingual
 from trainers.serving.folder import Folder, Manifest
 from trainers.serving.model import Model
-from trainers.serving.scripts import MULTILINGUAL, needs_multilingual
 
 DEFAULT_METHODS = {"intent": "modular", "slots": "dcl"}
 SCHEDULE = ("learning_rate", "epochs", "min_steps", "episodes", "batch_size", "replay_ratio")
