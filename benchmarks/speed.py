@@ -51,7 +51,7 @@ class Bench:
 
 @cache
 def tasks(benchmark: str) -> dict[str, Task]:
-    return load_dataset(DataSpec(benchmark=benchmark), 0).tasks
+    return load_dataset(DataSpec.parse({"benchmark": benchmark}), 0).tasks
 
 
 def versus(seconds: dict[str, float], count: int, unit: str) -> Figures:
@@ -163,7 +163,7 @@ def generation(bench: Bench) -> Figures:
     texts = [row.text for row in sample(task.test, bench.times(256, 3000), rng)]
     model = method.context.backbone.load_model("AutoModelForCausalLM").to(bench.device)
     model.load_state_dict(method.decoder.model.state_dict())
-    batch, blank = BATCH_ROWS[bench.device] // 2, [[]] * (len(texts) // 2)
+    batch, blank = BATCH_ROWS[bench.device] // 2, [()] * (len(texts) // 2)
     stop = [prompt.postfix[0], prompt.end]
 
     def peer_answers() -> None:
@@ -178,7 +178,7 @@ def generation(bench: Bench) -> Figures:
         ),
     }
     return {
-        "evaluation": versus(race(answers, bench.times(1, 3)), len(texts), "rows"),  # type: ignore[arg-type]
+        "evaluation": versus(race(answers, bench.times(1, 3)), len(texts), "rows"),
         "pseudo_samples": versus(race(samples, bench.times(1, 3)), len(blank), "rows"),
     }
 

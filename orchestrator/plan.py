@@ -72,7 +72,7 @@ class Planner:
             keys = [key for key in names + qualified if key in shared]
             settings = {key.rpartition(".")[2]: shared[key] for key in keys} | own.set
             shots = DataConfig.parse({"shots": settings.pop("shots", None)}).shots
-            found.append(replace(arm, settings=settings, shots=shots))
+            found.append(self._able_to_read(replace(arm, settings=settings, shots=shots)))
             unused -= set(keys)
             plain += names
             scoped += qualified
@@ -137,6 +137,22 @@ class Planner:
             if 0 < len(set(map(int, listed))) == len(listed):
                 return [int(seed) for seed in listed]
         raise InputError(f"seeds must be a count, or a list of different seeds, not {wanted!r}.")
+
+    def _able_to_read(self, arm: Arm) -> Arm:
+        """The arm, on a multilingual encoder if its preset's is English and the text is not."""
+        from trainers.methods.presets import resolve_settings  # these import torch
+        from trainers.models.scripts import MULTILINGUAL, needs_multilingual
+
+        if not self.data.paths or "backbone" in arm.settings:
+            return arm
+        english = resolve_settings(arm.kind, arm.preset, self.dataset.target, {}).backbone
+        if not any(needs_multilingual(english, t.train) for t in self.dataset.tasks.values()):
+            return arm
+        if arm.kind.family == "encoder":
+            warn(f"The text is not in Latin script, so {arm.kind.name} uses {MULTILINGUAL}.")
+            return arm.changed({"backbone": MULTILINGUAL})
+        warn(f"The text is not in Latin script, and {english} knows English only: set backbone.")
+        return arm
 
     def _load(self, seed: int, shots: int | None) -> Dataset:
         if (seed, shots) not in self.datasets:

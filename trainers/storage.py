@@ -31,11 +31,19 @@ class Store:
     def read(self, name: str) -> bytes | None:
         """The file's content, or None if there is no such file."""
         system, path = self._locate(name)
-        try:
-            with system.open_input_stream(path, compression=None) as file:
-                return file.readall()
-        except FileNotFoundError:
-            return None
+        # An object store is asked for the size, then for the bytes: it may change in between.
+        while True:
+            try:
+                with system.open_input_stream(path, compression=None) as file:
+                    data = file.readall()
+            except FileNotFoundError:
+                return None
+            except OSError:
+                if self.is_local or self.exists(name):
+                    raise
+                return None
+            if self.is_local or system.get_file_info(path).size == len(data):
+                return data
 
     def write(self, name: str, data: bytes) -> None:
         system, path = self._locate(name)

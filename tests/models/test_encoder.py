@@ -65,5 +65,5 @@ def test_a_special_token_in_the_text_stays_text(encoder):
 
 
 def test_a_model_that_the_prefix_cannot_reach_is_refused(tiny):
-    with pytest.raises(InputError, match="type gpt2.*Supported types: bert"):
+    with pytest.raises(InputError, match=r"type gpt2.*Supported types: bert"):
         Encoder(Backbone.find(tiny("gpt2")), CPU)
