@@ -1,9 +1,6 @@
 small: &light
   learning_rate: 2.0e-3
-  episode_shots: 3
-  episodes: 60
-  student_episodes: 100
-  replay_ways: 12
+  student_episodes: 60
 base: *light
 paper: # 15M parameters and a rate of 1e-4 are the paper's; it gives no other value
   prefix_length: 30

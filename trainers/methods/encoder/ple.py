@@ -6,6 +6,7 @@ from typing import Literal, Self
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from trainers.data.task import Rows, by_intent
 from trainers.lesson import MAIN_PHASE, Lesson
@@ -52,8 +53,8 @@ class PLESettings(LightSettings):
     """TKT. False is "w/o TKT": the continual model learns from eq. 3 itself."""
     memory: Literal["extremes", "random", "none"] = "extremes"
     """PSR keeps each intent's nearest and farthest row. "w/o PSR": random; "w/o memory": none."""
-    weighting: Literal["raw", "normalised", "fixed"] = "raw"
-    """DWR's Pareto weights, from raw gradients, or ones over loss times norm. "w/o DWR": fixed."""
+    weighting: Literal["normalised", "raw", "fixed"] = "normalised"
+    """DWR's Pareto weights, from gradients over loss times norm, or raw ones. "w/o DWR": fixed."""
     prototypes: Literal["shots", "memory"] = "shots"
     """Get an old task's prototypes from all its shots (section 3.7), or from the memory alone."""
 
@@ -153,8 +154,12 @@ def train_alone(method: PrototypeMethod, lesson: Lesson, phase: str = MAIN_PHASE
 
 
 def distillation_loss(student: Tensor, teacher: Tensor) -> Tensor:
-    """Eq. 4, as a mean. The norm is not squared; torch takes its gradient at zero to be zero."""
-    return torch.linalg.vector_norm(student - teacher, dim=1).mean()
+    """Eq. 4, as a mean. The norm is not squared; torch takes its gradient at zero to be zero.
+
+    Features have unit length here, as in every cosine: the backbone's own scale would otherwise
+    decide the balance of eq. 6.
+    """
+    return torch.linalg.vector_norm(normalize(student) - normalize(teacher), dim=1).mean()
 
 
 def pareto_weight(first: Tensor, second: Tensor) -> Tensor:
