@@ -1,0 +1,65 @@
+"""Whole commands through Ray and MLflow, as a user runs them: their time and their memory.
+
+python -m benchmarks.commands [PART...] [--workspace DIR]
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks.measure import RESULTS, machine, save
+
+COMMANDS = {
+    "demo": "demo",
+    "ple": "run --method ple --benchmark cfid-5 --preset small",
+    "modular": "run --method modular --benchmark cfid-5 --preset small",
+    "dcl": "run --method dcl --benchmark dcl-intent-mini --preset small --order 2",
+}
+
+
+def measure(line: str, workspace: Path) -> dict[str, Any]:
+    """Memory is the sum over all the command's processes, with shared pages counted once."""
+    command = [Path(sys.executable).with_name("everlearn"), *line.split(), "--json"]
+    started, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile() as output:
+        process = psutil.Popen([*command, "--workspace", workspace], stdout=output)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_full_info().pss for member in family))
+            with suppress(psutil.TimeoutExpired):
+                process.wait(5)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, command)
+        output.seek(0)
+        result = json.load(output)
+    return {
+        "command": f"everlearn {line}",
+        "machine": machine(),
+        "seconds": time.perf_counter() - started,
+        "peak_gigabytes": peak / 1e9,
+        **{key: result[key] for key in ("tasks", "metrics", "test") if key in result},
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(COMMANDS)}; by default all")
+    parser.add_argument("--workspace", type=Path, help="a new folder to keep the runs in")
+    options = parser.parse_args()
+    for name in options.parts or COMMANDS:
+        with tempfile.TemporaryDirectory() as folder:
+            figures = measure(COMMANDS[name], options.workspace or Path(folder))
+        save(RESULTS / "commands.json", name, figures)
+
+
+if __name__ == "__main__":
+    main()
