@@ -84,13 +84,15 @@ def test_options_name_the_columns(write):
         ("a.csv", "text,intent\n,greet\n", "row 2: the text is empty"),
         ("a.csv", "text,answer\nhi,greet\n", "row 1: no intent column among 'text', 'answer'"),
         ("a.csv", "hi,greet\nsend a text,sms\n", "row 1: no text column"),
-        ("a.csv", "text,query,intent\na,b,c\n", "row 1: .* 'text', 'query'.*--text-column"),
-        ("a.csv", "text,label,category\na,b,c\n", "row 1: .*--intent-column"),
+        ("a.csv", "text,query,intent\na,b,c\n", "row 1: .* 'text', 'query'.*--set text_column="),
+        ("a.csv", "text,label,category\na,b,c\n", "row 1: .*--set intent_column="),
         ("a.csv", "text,intent,intent\na,b,c\n", "row 1: .* 'intent', 'intent'"),
         ("a.csv", "text,intent\nhi, you,greet\n", "row 2: 3 cells"),
         ("a.csv", 'text,intent\n"hi,greet\nbye,leave\n', "row 2: .*quote"),
         ("a.csv", "text,intent,split\nhi,greet,later\n", "row 2: the split is 'later'"),
         ("a.csv", "text,intent\ncafé,eat\n".encode("cp1252"), "line 2: not UTF-8"),
+        ("a.csv", "text,intent\nhi,greet".encode("utf-16")[:-1], "cannot be read as text"),
+        ("a.csv", "March\nSaid;Meant\nhi;greet\n", "row 2: no text column among 'Said', 'Meant'"),
         ("a.csv", "text,intent\n", "no rows"),
         ("a.jsonl", '{"text": "a", "intent": "b"}\n\n{"text": "a"}', "line 3: the intent is empty"),
         ("a.jsonl", '{"text": "a", "intent": "b"}\n{"text": \n', "line 2: not valid JSON"),
@@ -194,3 +196,34 @@ def test_a_merged_label_covers_its_rows_and_no_more(write_workbook):
     assert rows(write_workbook("a.xlsx", {"A": sheet}, merge))[1] == Example("yo", "greet")
     with pytest.raises(InputError, match="sheet 'A', row 4: the intent is empty"):
         rows(write_workbook("a.xlsx", {"A": [*sheet, [None, "bye"]]}, merge))
+
+
+def test_numbers_keep_the_zeros_that_their_format_shows(write_workbook):
+    cells = [(7, "000"), (7, "General"), (1.1, "0.00"), (1.234, "0.00"), ("x", "000")]
+
+    def style(book):
+        for row, (_, code) in enumerate(cells, 3):
+            book["A"].cell(row, 3).number_format = code
+
+    sheet = [[], [None, "text", "intent"], *([None, "hi", value] for value, _ in cells)]
+    found = rows(write_workbook("a.xlsx", {"A": sheet}, style))
+    assert [row.intent for row in found] == ["007", "7", "1.10", "1.234", "x"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "text\tintent\r\ncafé 上\teat\r\n"),
+        ("a.json", '[{"text": "café 上", "intent": "eat"}]'),
+    ],
+)
+def test_unicode_is_read_in_any_encoding(write, name, content, encoding):
+    assert list(rows(write(name, f"\ufeff{content}".encode(encoding)))) == [
+        Example("café 上", "eat")
+    ]
+
+
+def test_a_row_that_names_no_split_is_for_training(write):
+    [task] = read_tasks([write("a.csv", "text,intent,split\nhi,greet,\nyo,greet,test\n")])
+    assert (task.train, task.test) == ((Example("hi", "greet"),), (Example("yo", "greet"),))

@@ -54,3 +54,7 @@ def test_reading_csv_imports_nothing_heavy(write):
     )
     command = [sys.executable, "-c", code, write("a.csv", "text,intent\na,b")]
     assert subprocess.check_output(command, text=True) == "set()\n"
+
+
+def test_an_utterance_that_reads_like_its_header_is_kept(write):
+    assert list(read_utterances(write("a.csv", "text\ncall\ntext\n"))) == ["call", "text"]

@@ -114,7 +114,7 @@ class Wanted:
             if len(alike) > 1:
                 fix = "Rename one"
                 if role in ("text", "intent", "task"):
-                    fix += f", or choose with --{role}-column"
+                    fix += f", or choose with --set {role}_column=NAME"
                 raise InputError(f"the {role} could be in any of {_listed(alike)}. {fix}.")
             layout[role] = alike[0]
         return layout
@@ -124,7 +124,7 @@ def _missing(role: Literal["text", "intent"], names: Collection[str]) -> str:
     usual = {"text": "text, utterance, sentence or query", "intent": "intent, label or category"}
     return (
         f"no {role} column among {_listed(names)}. "
-        f"Call it {usual[role]} in a header row, or name it with --{role}-column."
+        f"Call it {usual[role]} in a header row, or name it with --set {role}_column=NAME."
     )
 
 

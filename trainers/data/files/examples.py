@@ -42,7 +42,7 @@ def entries(table: Table, wanted: Wanted) -> Iterator[Entry]:
         with located(row.where):
             for cells in picked(row, layout):
                 task = _label(cells["task"], "task") if "task" in cells else None
-                split = _split(cells["split"]) if "split" in cells else table.split
+                split = table.split if is_blank(cells.get("split")) else _split(cells["split"])
                 yield Entry(_example(cells), task, split)
 
 
@@ -64,12 +64,8 @@ def _settled(layout: dict[Role, str], rows: list[Row]) -> dict[Role, str]:
     def holds_slots(column: str) -> bool:
         return any(are_slots(row.cells.get(column)) for row in rows)
 
-    def unused(role: Role) -> bool:
-        return role in layout and all(is_blank(row.cells.get(layout[role])) for row in rows)
-
-    for role in ("task", "split"):
-        if unused(role):
-            del layout[role]
+    if "task" in layout and all(is_blank(row.cells.get(layout["task"])) for row in rows):
+        del layout["task"]
     if "intent" in layout and "slots" not in layout and holds_slots(layout["intent"]):
         layout["slots"] = layout.pop("intent")
     if layout.keys() >= {"text", "intent", "slots"}:

@@ -22,7 +22,10 @@ class Header(NamedTuple):
 
 
 def find_header(rows: Iterable[Sequence[str]], wanted: Wanted) -> Header:
-    """The row that best names a text and a label, or else the first. Leave blank rows out."""
+    """The row that best names a text and a label, or else the first below any title.
+
+    Leave blank rows out.
+    """
     claims = [Header(0, 0, 0, 0)]
     for index, cells in enumerate(rows):
         found = wanted.candidates(cells)
@@ -33,8 +36,8 @@ def find_header(rows: Iterable[Sequence[str]], wanted: Wanted) -> Header:
         ]
         if index and len(ranks) == 1 and ranks[0] >= COMPOUND:
             continue  # More likely an utterance, such as "send a text", than a header.
-        if ranks or not index:
-            claims.append(Header(len(ranks), -sum(ranks), -index, len(cells)))
+        exactness = -sum(ranks) if ranks else int(sum(bool(cell.strip()) for cell in cells) > 1)
+        claims.append(Header(len(ranks), exactness, -index, len(cells)))
     return max(claims)
 
 
@@ -62,7 +65,8 @@ def named_rows(
                 f"{where}, row {number}: {len(cells)} cells, but the header has {len(header)}. "
                 "Put quotes around a text that contains the separator."
             )
-        if [cell.lstrip("\ufeff") for cell in cells] != list(header):
+        # In a lone column, the header's word may well be an utterance.
+        if width == 1 or [cell.lstrip("\ufeff") for cell in cells] != list(header):
             padded = chain(cells, [""] * (width - len(cells)))
             yield Row(f"{where}, row {number}", dict(zip(names, padded, strict=False)))
 

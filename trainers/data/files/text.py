@@ -1,15 +1,18 @@
-"""UTF-8 text, with the line named when it is something else."""
+"""Unicode text, with the line named when it is something else."""
 
+import io
+import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import IO
 
 from trainers.data.files import limits
+from trainers.data.files.table import unreadable
 from trainers.errors import InputError
 
-ENCODING = "utf-8-sig"
 ERRORS = "surrogateescape"  # Bad bytes survive decoding, so that their line can be named.
 NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
@@ -31,13 +34,21 @@ def stream_lines(stream: IO[str], name: object) -> Iterator[str]:
         yield line
 
 
+@contextmanager
+def _opened(path: Path, newline: str | None = None) -> Iterator[IO[str]]:
+    """UTF-8, or the UTF-16 of Excel's "Unicode Text". Code pages cannot be told apart."""
+    with unreadable(path, "text", UnicodeError), path.open("rb") as file:
+        yield io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), ERRORS, newline)
+
+
 def read_lines(path: Path, newline: str | None = None) -> Iterator[str]:
-    with path.open(encoding=ENCODING, errors=ERRORS, newline=newline) as stream:
+    with _opened(path, newline) as stream:
         yield from stream_lines(stream, path)
 
 
 def read_text(path: Path) -> str:
     limits.check_size(path)
-    text = path.read_text(encoding=ENCODING, errors=ERRORS)
+    with _opened(path) as stream:
+        text = stream.read()
     _check(text, path, 1)
     return text

@@ -11,7 +11,7 @@ from trainers.data.files.examples import picked, utterance, wanted_of
 from trainers.data.files.formats import READERS, locate, read_tables
 from trainers.data.files.sources import find_sources
 from trainers.data.files.table import Table, located, unreadable
-from trainers.data.files.text import ENCODING, ERRORS, read_lines, stream_lines
+from trainers.data.files.text import ERRORS, read_lines, stream_lines
 from trainers.data.spec import Columns
 from trainers.errors import InputError
 
@@ -41,7 +41,7 @@ def _is_plain(path: Path, columns: Columns) -> bool:
 
 
 def _standard_input() -> Iterator[str]:
-    stream = io.TextIOWrapper(sys.stdin.buffer, ENCODING, ERRORS, newline="\n")
+    stream = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", ERRORS, newline="\n")
     try:
         yield from _plain(stream_lines(stream, "standard input"), "standard input")
     finally:

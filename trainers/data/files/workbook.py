@@ -2,8 +2,11 @@
 
 import logging
 import re
+import warnings
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -22,6 +25,10 @@ log = logging.getLogger(__name__)
 _FILLED_CELL = re.compile(rb"<(?:\w+:)?c\s([^<>]*)(?<!/)>(?:\s*<(?:\w+:)?v>(\d{1,9})<)?")
 _ADDRESS = re.compile(rb"""\br=["']([A-Za-z]{1,9})(\d{1,12})""")
 _SHARED = re.compile(rb"""\bt=["']s["']""")
+_ZEROS = re.compile(r"0+(?:\.(0+))?")
+_ZEROS_IN_USE = re.compile(rb'formatCode="0[0.]+"|<(?:\w+:)?xf [^<>]*numFmtId="2"')  # 2 is 0.00
+
+Places = dict[tuple[int, int], str]
 
 
 def read_workbook(path: Path, wanted: Wanted) -> Iterator[Table]:
@@ -48,17 +55,20 @@ def _sheets(path: Path) -> Iterator[tuple[str, list[list[str]]]]:
     damage = (BadZipFile, zlib.error, EOFError, RuntimeError, CalamineError)
     with unreadable(path, "an xlsx workbook", *damage):
         _check_expansion(path)
+        padded = _padded_numbers(path)
         with CalamineWorkbook.from_path(path) as book:
             for sheet in book.sheets_metadata:
                 if sheet.visible == SheetVisibleEnum.Visible:
-                    yield sheet.name, _cells(book.get_sheet_by_name(sheet.name))
+                    yield sheet.name, _cells(book.get_sheet_by_name(sheet.name), padded[sheet.name])
                 else:
                     log.warning("Left out %s, sheet %r: it is hidden.", path, sheet.name)
 
 
-def _cells(sheet: CalamineSheet) -> list[list[str]]:
+def _cells(sheet: CalamineSheet, padded: Places) -> list[list[str]]:
     """A label merged down several rows belongs to each of them."""
     cells = [list(map(_shown, row)) for row in sheet.to_python(skip_empty_area=False)]
+    for (down, across), shown in padded.items():
+        cells[down][across] = shown
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         for row in cells[top + 1 : bottom + 1]:
             row[left : left + 1] = cells[top][left : left + 1]
@@ -69,6 +79,35 @@ def _shown(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     return format(value, ".15g") if isinstance(value, float) else str(value)
+
+
+def _padded_numbers(path: Path) -> dict[str, Places]:
+    """Each sheet's numbers that a format fills out with zeros, as 7 to `007` or 1.1 to `1.10`.
+
+    Calamine gives no formats. openpyxl does, but slowly, so only such a workbook is read twice.
+    """
+    found: dict[str, Places] = defaultdict(dict)
+    with ZipFile(path) as archive:
+        styles = (archive.read(name) for name in archive.namelist() if name.endswith("styles.xml"))
+        if not any(map(_ZEROS_IN_USE.search, styles)):
+            return found
+    from openpyxl import load_workbook
+
+    with (
+        unreadable(path, "an xlsx workbook", Exception),
+        warnings.catch_warnings(action="ignore"),  # of features that it would drop on saving
+        closing(load_workbook(path, read_only=True, data_only=True)) as book,
+    ):
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()
+            for cell in chain.from_iterable(sheet.rows):
+                if type(cell.value) in (int, float) and (
+                    zeros := _ZEROS.fullmatch(cell.number_format)
+                ):
+                    shown = format(cell.value, f"0{len(zeros[0])}.{len(zeros[1] or '')}f")
+                    if float(shown) == cell.value:  # rounding could merge two labels
+                        found[sheet.title][cell.row - 1, cell.column - 1] = shown
+    return found
 
 
 def _check_expansion(path: Path) -> None:
