@@ -73,3 +73,11 @@ def test_scores_of_no_rows_are_undefined(loaded):
 
 def test_auroc_counts_ties_as_half():
     assert auroc([0.9, 0.5], [0.5, 0.1]) == 87.5
+
+
+def test_training_rows_beside_a_test_split_are_not_scored(loaded, pairs, table, caplog):
+    rows = [(*pair, "test" if n < 2 else "train") for n, pair in enumerate(pairs["travel"][:5])]
+    assert (
+        everlearn.evaluate(loaded, table("a.csv", rows, ("text", "intent", "split")))["rows"] == 2
+    )
+    assert "3 other rows" in caplog.text

@@ -1,9 +1,12 @@
+import shutil
+
 import pytest
 
 import everlearn
 from everlearn import InputError
 from trainers.data.task import Example
-from trainers.serving import opening, scripts
+from trainers.models import scripts
+from trainers.serving import opening
 
 ODD = ["None", "NA", "007", "reverted_card_payment?"]
 
@@ -171,3 +174,20 @@ def test_slots_are_learned_by_dcl_and_have_offsets(tmp_path, tiny, demo, content
     more = [row for row in demo["home"].train if row.slots][:4]
     everlearn.learn(tmp_path, more, "travel", settings={"min_steps": 5})
     assert set(everlearn.load(tmp_path).tasks["travel"]) > set(before.tasks["travel"])
+
+
+def test_old_tasks_are_not_moved_to_a_backbone_that_cannot_read_them(tmp_path, monkeypatch, quick):
+    folder = tmp_path / "new"
+    monkeypatch.setattr(scripts, "UNKNOWN_TOKENS", 1)
+    everlearn.learn(folder, [("где моя карта", "card")], "bank", settings=quick)
+    english = shutil.copytree(quick["backbone"], tmp_path / "all-MiniLM-L6-v2")
+    (english / "other.json").write_text("{}")
+    with pytest.raises(InputError, match="script of bank"):
+        everlearn.learn(folder, [("hello", "greet")], "chat", settings={"backbone": str(english)})
+
+
+def test_a_name_that_is_not_text_is_refused(model, pairs):
+    with pytest.raises(InputError, match="not UTF-8"):
+        everlearn.learn(model, [("hello", "greet")], "caf\udce9")
+    with pytest.raises(InputError, match="not UTF-8"):
+        everlearn.rename(model, pairs["travel"][0][1], "caf\udce9")

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from trainers.data.files.text import NOT_TEXT
 from trainers.data.spec import Columns
 from trainers.data.splits import by_text, text_key
 from trainers.data.task import Rows, Task
@@ -43,6 +44,8 @@ def learn(
         raise unknown("target", str(target), ("intent", "slots"))
     wishes = Wishes(method, target, preset, seed, given, device)
     tasks, folder, notes = read(data, columns, task), Folder(model_dir), list[str]()
+    for each in tasks:
+        _check_name(each.name)
     with folder.writing(lambda: watch("", "waiting", 0, 0)):
         before = folder.manifest() if folder.has_model else None
         model, again = (
@@ -51,7 +54,7 @@ def learn(
         if model.method.learns_at_end:
             raise InputError(f"{model.method.name} learns all tasks at once: use `everlearn run`.")
         tasks = _as_named(tasks, before) if before else tasks
-        for each in tasks:
+        for each in *again, *tasks:
             notes += check_readable(model.method.context.backbone, each.name, each.train)
         lessons, counts = _plan(model, tasks, again)
         for place, (name, rows) in enumerate(lessons.items(), 1):
@@ -66,6 +69,7 @@ def rename(model_dir: Location, old: str, new: str, task: str | None = None) -> 
     """Rename an intent, which changes no other prediction; or merge it into one that exists."""
     if not (new := new.strip()):
         raise InputError("An intent's name cannot be empty.")
+    _check_name(new)
     with _editing(model_dir) as (folder, model, method):
         before, task = folder.manifest(), _owner(model, old, task)
         labels, rows = model.tasks[task], method.experts[task].rows
@@ -102,6 +106,12 @@ def remove(
             else:
                 raise InputError("That would leave the model empty. Delete its folder instead.")
     return compare(folder.path, before, model.manifest, counts, [])
+
+
+def _check_name(name: str) -> None:
+    """Names of files, and arguments, can hold bytes that the manifest would not keep."""
+    if NOT_TEXT.search(name):
+        raise InputError(f"The name {name!r} is not UTF-8 text. Choose another.")
 
 
 def _as_named(tasks: list[Task], manifest: Manifest) -> list[Task]:

@@ -11,7 +11,7 @@ from trainers.errors import InputError
 from trainers.evaluation import CONFUSIONS
 from trainers.metrics import intent_scores, mean, slot_scores
 from trainers.serving.model import Answer, Model
-from trainers.serving.sources import Data, read
+from trainers.serving.sources import Data, held_out_rows, read
 
 Pairs = list[tuple[Example, Answer]]
 
@@ -24,7 +24,7 @@ def evaluate(
     columns: Columns | None = None,
 ) -> dict[str, Any]:
     """Scores as percentages. Without `task` the model must find it, as it must in use."""
-    [whole] = read(data, columns or Columns(), "evaluation")
+    [whole] = read(data, columns or Columns(), "evaluation", held_out_rows)
     for row in whole.train:
         if getattr(row, model.target) is None:
             raise InputError(f"{row.text[:60]!r} has no label for the target, {model.target}.")
