@@ -39,9 +39,6 @@ def study(config: StudyConfig) -> Outcome:
     job = Job(key=key, kind="study", name=name, benchmark=benchmark)
     root = Entry(key, name, "study", params={"benchmark": benchmark, "arms": ", ".join(arms)})
     with open_session(planner, job, root) as session:
-        for label, grid in grids.items():
-            planned = [*job.arms.get(label, ()), *(spec.key for spec in grid.values())]
-            job.arms[label] = list(dict.fromkeys(planned))
         streams = run_grids(session, grids, name)
         for first, *_ in streams.values():
             session.log_model(first)
@@ -77,6 +74,9 @@ def run_grids(session: Session, grids: Grids, title: str) -> dict[str, list[Stre
         ]
         for label, grid in grids.items()
     }
+    for label, grid in grids.items():  # a job only grows: asking for less drops nothing
+        planned = [*session.job.arms.get(label, ()), *(spec.key for spec in grid.values())]
+        session.job.arms[label] = list(dict.fromkeys(planned))
     session.job.write(session.store)
     session.run([stream for turn in zip(*streams.values(), strict=True) for stream in turn], title)
     return streams

@@ -43,7 +43,7 @@ def load(reference: str, kind: Kind) -> dict[str, Any]:
         file = known[reference.lower()]
     try:
         found = yaml.load(file.read_bytes(), _Loader)
-    except (OSError, yaml.YAMLError) as error:
+    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read {reference}: {' '.join(str(error).split())}") from error
     if not isinstance(found, dict):
         raise InputError(f"{reference} must hold options with their values, as in `method: ple`.")

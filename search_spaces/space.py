@@ -24,6 +24,8 @@ class Dimension(Options):
 
     @model_validator(mode="after")
     def _choices_or_range(self) -> Self:
+        if [] in self.when.values():
+            raise ValueError("A condition under `when` needs at least one value.")
         if self.choices and self.low is None and self.high is None:
             return self
         if self.choices or self.low is None or self.high is None:
@@ -116,9 +118,10 @@ class Space:
             for name, dimension in self._of(method):
                 conditions = dimension.conditions
                 if method in conditions.pop("method", [method]):
-                    given = {
-                        k: v[0] for k, v in conditions.items() if v and k in candidate.defaults
-                    }
+                    own = {k: v for k, v in conditions.items() if k in candidate.defaults}
+                    given = {key: values[0] for key, values in own.items()}
+                    for key, values in own.items():  # a misspelt one would never hold
+                        yield from ((method, given | {key: value}) for value in values[1:])
                     for value in dimension.choices or (dimension.low, dimension.high):
                         yield method, given | {_setting(name): value}
 

@@ -1,5 +1,6 @@
 """Each command's result as tables."""
 
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -50,7 +51,8 @@ def sweep(document: Document) -> None:
     for note in document["notes"]:
         warn(note)
     if best := document["best"]:
-        text = f"Trial {best['number']} is the best. Run it: everlearn run {best['config']}"
+        file = shlex.quote(best["config"])
+        text = f"Trial {best['number']} is the best. Run it: everlearn run {file}"
         out.print(printable(text), soft_wrap=True)
 
 

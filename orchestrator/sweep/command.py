@@ -64,18 +64,19 @@ def sweep(config: SweepConfig) -> Outcome:
             best = search.arm(found.trials[found.best])
             files["best.yaml"] = _run_config(planner, best, orders[0])
             folder.write("best.yaml", files["best.yaml"].encode())
-            tags = {"best_trial": found.best}
+            exported = planner.spec(best, orders[0], seeds[0], test=False)
             if streams := _confirm(search, best):
-                analysis = analyse(session, streams)
+                analysis, exported = analyse(session, streams), streams["best"][0].spec
                 session.log_model(streams["best"][0])
-                tags |= locate(session.store, streams["best"][0].spec)  # type: ignore[arg-type]
+            tags = {"best_trial": found.best, **locate(session.store, exported)}
         trials = [_describe(trial) for trial in found.trials]
         files["trials.json"] = json.dumps(trials, indent=1)
         job.write(session.store)
         summary = partial(log_summary, entry=root, store=session.store, analysis=analysis)
         failed = bool(session.problems)
+        step = len(trials) + sum(map(len, streams.values()))
         session.tracker.put(
-            "the sweep", partial(summary, step=len(trials), files=files, tags=tags, failed=failed)
+            "the sweep", partial(summary, step=step, files=files, tags=tags, failed=failed)
         )
     if analysis:
         add_run_ids(session, analysis, streams)
@@ -119,20 +120,19 @@ def plan_space(planner: Planner, config: SweepConfig, order: Order) -> tuple[dic
 def _confirm(search: Search, best: Arm) -> dict[str, list[Stream]]:
     """The best setting and its method's defaults on test, with orders and seeds not yet seen."""
     config, session, job = search.config, search.session, search.session.job
-    if not config.confirm_orders:
-        job.arms = {}
-        return {}
-    orders = random_orders(search.orders[0], config.confirm_orders, config.seed, search.orders)
-    notes = [] if orders else [REUSED_ORDERS]
+    count = max(1, config.confirm_orders)
+    orders = random_orders(search.orders[0], count, config.seed, search.orders)
     seeds = range(max(search.seeds) + 1, max(search.seeds) + 1 + config.confirm_seeds)
     grids = {
-        label: session.planner.grid(arm, orders or search.orders[: config.confirm_orders], seeds)
+        label: session.planner.grid(arm, orders or search.orders[:count], seeds)
         for label, arm in {"best": best, "defaults": search.arms[best.kind.name]}.items()
     }
-    keys = {label: [spec.key for spec in grid.values()] for label, grid in grids.items()}
-    if job.arms and job.arms["best"][0] != keys["best"][0]:
-        notes.append(SECOND_LOOK)
-    job.arms, job.notes = keys, list(dict.fromkeys(job.notes + notes))
+    if job.arms and job.arms["best"][0] != next(iter(grids["best"].values())).key:
+        job.arms, job.notes = {}, list(dict.fromkeys([*job.notes, SECOND_LOOK]))
+    if not config.confirm_orders:
+        return {}
+    if not orders and REUSED_ORDERS not in job.notes:
+        job.notes.append(REUSED_ORDERS)
     return run_grids(session, grids, "Confirming on test")
 
 

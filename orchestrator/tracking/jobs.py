@@ -37,7 +37,7 @@ def log_summary(
     failed: bool,
     tags: Mapping[str, Any] | None = None,
 ) -> None:
-    """A job's figures, files and report. `step` counts its runs or trials, as a job may grow."""
+    """A job's figures, files and report. `step` counts its trials and runs, as a job may grow."""
     from orchestrator.report.page import write_report
 
     run = runs.open(entry)

@@ -94,7 +94,8 @@ def _points(record: Record, logged: int) -> Iterator[Point]:
                 yield from ((f"{split}/{n}", metrics[n], done) for n in ("score", "forgetting"))
                 yield from ((f"{split}/task/{t}", y["score"], done) for t, y in scored.items())
         yield from ((f"notes/{name}", value, done) for name, value in stage.notes.items())
-        yield from (("dev/learning_curve", score, steps + step) for step, score in stage.curve)
+        if stage.steps:  # or its point would fall on the step of the one before
+            yield from (("dev/learning_curve", y, steps + step) for step, y in stage.curve)
         for name, series in stage.history.items():
             if name.startswith("teacher"):  # its steps are not the model's own
                 yield from ((f"train/{name}/{stage.task}", y, step) for step, y in series)
@@ -107,6 +108,8 @@ def _log_result(runs: Runs, run: Run, record: Record) -> None:
     from orchestrator.report.figures import matrix_figure, svg
 
     client, order = runs.client, record.spec.order
+    if "error" in client.get_run(run.id).data.tags:  # of an earlier attempt
+        client.delete_tag(run.id, "error")
     for split in _splits(record):
         rows = [[task, *row] for task, row in zip(order, record.matrix(split), strict=True)]
         _log_table(runs, run, f"{split}_matrix.json", ["after learning", *order], rows)

@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 from orchestrator.jobs import Trial, read_jobs
 from orchestrator.launch.site import folder_of
 from orchestrator.sweep import objective
+from orchestrator.sweep.command import SECOND_LOOK
 from orchestrator.sweep.search import share_slots
 from tests.orchestrator.harness import DIAL, PLUGINS, check_runs
 from trainers.record import Record, Stage
+from trainers.serving.folder import Folder
 from trainers.spec import StreamSpec
 
 QUICK = ("--no-ray", "--json")
@@ -80,6 +82,31 @@ def test_budgets_grow_and_draw_the_same_trials(command, config):
     straight = command("sweep", file, "--trials", 3, "--fresh", *QUICK)
     assert timed["run_id"] == grown["run_id"] != straight["run_id"]
     assert grown["trials"] == straight["trials"]
+
+
+def test_a_sweep_remembers_its_looks_at_test_and_exports_its_winner(command, config, workspace):
+    file = config(search={"decay": [0, 0.125]}, **SMALL)
+
+    def sweep(trials, confirm_orders):
+        sizes = "--trials", trials, "--confirm-orders", confirm_orders, "--confirm-seeds", 1
+        return command("sweep", file, *sizes, *QUICK), *read_jobs(workspace.store)
+
+    _, confirmed = sweep(1, 1)
+    _, skipped = sweep(1, 0)
+    assert skipped.arms == confirmed.arms != {}
+    grown, job = sweep(4, 0)
+    assert grown["best"]["params"] == {"decay": 0}
+    assert (job.arms, grown["notes"]) == ({}, [SECOND_LOOK])
+    command("export", grown["run_id"], "model")
+    assert Folder("model").manifest().settings["decay"] == 0
+
+
+@pytest.mark.parametrize(
+    ("values", "message"), [(["none", "rase"], "Did you mean 'raise'"), ([], "at least one value")]
+)
+def test_a_condition_that_cannot_hold_is_refused(command, config, values, message):
+    file = config(search={"size": {"choices": [1, 2], "when": {"mishap": values}}}, **SMALL)
+    assert message in command("sweep", file, "--dry-run", status=2)
 
 
 def test_the_method_is_searched_for_a_pareto_front(command, config):
