@@ -1,7 +1,9 @@
 """The folder that holds MLflow's database and the Optuna studies, and the storage beside it."""
 
 import os
+import sqlite3
 import uuid
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -24,6 +26,12 @@ MLFLOW_DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
 }
 TRACKING_SCHEMES = ("http", "https", "sqlite", "postgresql", "mysql", "mssql", "databricks")
+STORAGE_SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss", "hdfs")
+ARTIFACT_COLUMNS = {
+    "experiments": "artifact_location",
+    "runs": "artifact_uri",
+    "logged_models": "artifact_location",
+}
 
 
 def set_defaults(variables: dict[str, str]) -> None:
@@ -44,6 +52,8 @@ class Workspace:
         root = (self.storage or str(self.folder)).removeprefix("file://")
         if "://" in root and "@" in root:  # it is logged, and printed in errors
             raise InputError("Give the storage's credentials in the environment, not in its URI.")
+        if "://" in root and root.partition("://")[0] not in STORAGE_SCHEMES:
+            raise InputError(f"--storage takes a folder or an s3:// address, not {root}.")
         self.store = Store(root.rstrip("/") if "://" in root else _absolute(root))
         self.database = self.folder / "mlflow.db"
         self.artifacts = (self.folder / "artifacts").as_uri()
@@ -76,7 +86,26 @@ class Workspace:
         from mlflow import MlflowClient
 
         with self.setup_lock():
-            return MlflowClient(self.tracking_uri)
+            client = MlflowClient(self.tracking_uri)
+            if not self.server:
+                self._claim_artifacts()
+            return client
+
+    def _claim_artifacts(self) -> None:
+        """MLflow stores absolute paths: a moved or copied workspace would use its old folder."""
+        with closing(sqlite3.connect(self.database, timeout=60)) as database, database:
+            elsewhere = database.execute(
+                "SELECT DISTINCT artifact_location FROM experiments "
+                "WHERE artifact_location LIKE 'file://%/artifacts' AND artifact_location != ?",
+                [self.artifacts],
+            )
+            for (old,) in elsewhere.fetchall():
+                for table, column in ARTIFACT_COLUMNS.items():
+                    database.execute(
+                        f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                        f"WHERE instr({column} || '/', :old || '/') = 1",
+                        {"old": old, "new": self.artifacts},
+                    )
 
     def setup_lock(self) -> FileLock:
         return FileLock(self.folder / "locks" / "mlflow.lock")

@@ -35,6 +35,7 @@ def test_help_imports_nothing_heavy():
         ("run --address ray://127.0.0.1:1", "ray job submit"),
         ("run --tracking-uri mlruns", "must be a URL"),
         ("run --storage s3://key:secret@bucket", "credentials"),
+        ("run --storage s4://bucket --dry-run", "a folder or an s3:// address"),
         ("run missing.yaml", "no config file"),
         ("study", "--methods"),
         ("study --methods ple,PLE", "named twice"),
@@ -53,6 +54,12 @@ def test_bad_input_exits_2_before_anything_starts(command, tiny, workspace, line
     common = ["--benchmark", "demo", "--set", f"backbone={tiny('bert')}"]
     assert message in command(*line.split(), *common, status=2)
     assert not workspace.database.exists()
+
+
+@pytest.mark.parametrize("text", ["name: 2025-13-45", "set: " + "[" * 5000], ids=["date", "depth"])
+def test_an_unreadable_config_exits_2(command, here, text):
+    (here / "bad.yaml").write_text(text)
+    assert "Cannot read bad.yaml" in command("run", "bad.yaml", status=2)
 
 
 def test_a_run_is_logged_once_and_reused(command, config, control, workspace):
@@ -89,6 +96,16 @@ def test_a_failed_stream_exits_1_with_its_cause(command, config, workspace):
     assert "RuntimeError: as arranged" in result["errors"][0]
     [run] = check_runs(workspace.client()).values()
     assert run.info.status == "FAILED"
+
+
+def test_a_stream_that_succeeds_next_time_loses_its_error(command, config, control, workspace):
+    file, away = config(method=DIAL, **PAIR), control.folder.with_name("away")
+    control.folder.rename(away)
+    assert "FileNotFoundError" in command("run", file, *QUICK, status=1)["errors"][0]
+    away.rename(control.folder)
+    command("run", file, *QUICK)
+    [run] = check_runs(workspace.client()).values()
+    assert run.info.status == "FINISHED" and "error" not in run.data.tags
 
 
 def test_a_study_is_paired_and_grows(command, config, control, workspace, here):

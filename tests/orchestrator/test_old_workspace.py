@@ -1,0 +1,77 @@
+"""Every version must open `workspaces/format-1.tar.xz`. A new format adds an archive beside it.
+
+It holds a `frozen` run and a confirmed two-trial sweep of `max_tokens`, on three demo tasks with a
+random BERT of width 8. Its backbone, caches and logged models are left out.
+"""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from orchestrator.jobs import Sweep, read_jobs
+from orchestrator.launch.site import folder_of
+from orchestrator.sweep.ledger import Ledger
+from orchestrator.workspace import Workspace
+from tests.orchestrator.harness import check_runs
+from trainers.record import Record
+from trainers.state import State
+
+ARCHIVE = Path(__file__).with_name("workspaces") / "format-1.tar.xz"
+MATRIX = [[37.5, None, None], [37.5, 31.25, None], [37.5, 31.25, 31.25]]
+
+
+@pytest.fixture
+def old(here):
+    folder = here / "100% é moved"
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(folder, filter="data")
+    return Workspace(folder / "everlearn-runs")
+
+
+def test_its_jobs_records_and_checkpoints_are_read(old):
+    sweep, run = read_jobs(old.store)
+    [record] = run.records(old.store)["frozen"]
+    assert record.spec.order == ("travel", "banking", "home")
+    assert record.matrix("test") == MATRIX
+    assert record.metrics("test")["score"] == pytest.approx(100 / 3)
+    state = State.load(folder_of(old.store, run.arms["frozen"][0]), record.state_name)
+    assert state.tensors and set(state.data["intents"]) == set(record.spec.order)
+
+    confirmed = sweep.records(old.store)
+    assert {arm: len(records) for arm, records in confirmed.items()} == {"best": 1, "defaults": 1}
+    for trial in sweep.sweep.trials:
+        searched = Record.read(folder_of(old.store, trial.streams[0]))
+        assert trial.values == [pytest.approx(searched.metrics("dev")["score"])]
+
+
+def test_its_optuna_study_opens(old):
+    [file], sweep = old.folder.glob("sweeps/*/optuna.db"), Sweep()
+    Ledger(file, None, sweep, 0)
+    assert [(trial.state, trial.params) for trial in sweep.trials] == [
+        ("complete", {"max_tokens": 41}),
+        ("complete", {"max_tokens": 51}),
+    ]
+    assert sweep.best == 0
+
+
+def test_it_is_reported_and_mlflow_finds_its_files_in_the_new_place(old, command, here):
+    written = command("report", "--workspace", old.folder, "--tables", "tables", "--json")
+    page = Path(written["report"]).read_text("utf-8")
+    assert "frozen on demo, seed 0" in page and "sweep of lengths on demo" in page
+    assert len((here / "tables" / "runs.csv").read_text("utf-8").splitlines()) == 1 + 3
+
+    client = old.client()
+    runs = check_runs(client)
+    run, sweep = runs["frozen on demo, seed 0"], runs["sweep of lengths on demo"]
+    assert len(runs) == 8 and run.data.metrics["score"] == pytest.approx(100 / 3)
+    assert runs["trial 1"].data.tags["mlflow.parentRunId"] == sweep.info.run_id
+    table = json.loads(
+        Path(client.download_artifacts(run.info.run_id, "test_matrix.json")).read_text()
+    )
+    assert [row[1:] for row in table["data"]] == MATRIX
+    assert (old.folder / "artifacts" / sweep.info.run_id / "artifacts" / "workspace.html").exists()
+    models = client.search_logged_models([run.info.experiment_id])
+    assert [model.artifact_location.startswith(old.artifacts) for model in models] == [True, True]
+    assert sorted(path.name for path in here.iterdir()) == [old.folder.parent.name, "tables"]
