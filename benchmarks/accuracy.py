@@ -23,9 +23,10 @@ from benchmarks.measure import RESULTS, machine, rounded
 from trainers.data.load import load_dataset
 from trainers.data.orders import parse_order
 from trainers.data.spec import DataSpec
+from trainers.record import stream_folder
 from trainers.spec import make_spec
 from trainers.storage import Store
-from trainers.stream import run_stream, stream_folder
+from trainers.stream import run_stream
 
 Job = dict[str, Any]
 """`method` and `benchmark`; optionally `preset`, `order`, `seed`, `test` and `set`."""
@@ -55,7 +56,7 @@ def run_job(job: Job, device: str, workspace: Path, backbone: str | None) -> dic
     )
     store = Store(str(workspace.resolve()))
     record = run_stream(spec, dataset.tasks, store, device)
-    shutil.rmtree(store.root + stream_folder(store, spec).folder, ignore_errors=True)
+    shutil.rmtree(store.root + stream_folder(store, spec.key).folder, ignore_errors=True)
     return {
         "job": job,
         "machine": machine(device),

@@ -20,10 +20,9 @@ import psutil
 from benchmarks.measure import RESULTS, machine, save
 from orchestrator.config import ArmConfig, JobConfig
 from orchestrator.jobs import Trial, read_jobs
-from orchestrator.launch.site import folder_of
 from orchestrator.plan import Planner
 from orchestrator.sweep.objective import is_hopeless
-from trainers.record import Record
+from trainers.record import Record, stream_folder
 from trainers.storage import Store
 from trainers.stream import run_stream
 
@@ -153,7 +152,7 @@ def pruning(folder: Path, toy: bool) -> Figures:
         judged.append(_judged(trial, judged))
 
     def seconds(trial: Trial) -> float:
-        records = [Record.read(folder_of(store, key)) for key in trial.streams]
+        records = [Record.read(stream_folder(store, key)) for key in trial.streams]
         stages = [stage for record in records if record for stage in record.stages]
         return sum(s.seconds + s.scoring_seconds for s in stages[: trial.progress[-1][0]])
 

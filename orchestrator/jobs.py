@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from trainers.errors import InputError
-from trainers.record import Record
+from trainers.record import Record, stream_folder
 from trainers.storage import Store
 
 FORMAT = 1
@@ -67,7 +67,7 @@ class Job(BaseModel):
         found: dict[str, list[Record]] = {label: [] for label in self.arms}
         for label, keys in self.arms.items():
             for key in keys:
-                if (record := Record.read(store / "streams" / key)) and record.finished:
+                if (record := Record.read(stream_folder(store, key))) and record.finished:
                     if found[label]:
                         record.closing.features = {}
                     found[label].append(record)

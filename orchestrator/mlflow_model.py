@@ -9,7 +9,7 @@ from typing import Any
 
 from orchestrator.workspace import Workspace
 from trainers.errors import InputError
-from trainers.record import Record
+from trainers.record import Record, stream_folder
 from trainers.serving.changes import Outcome
 from trainers.serving.export import export_stream
 from trainers.serving.folder import Location
@@ -71,5 +71,5 @@ def export_run(workspace: Workspace, run_id: str, model_dir: Location, replace: 
         raise InputError(f"This {kind} has no one model. Give the id of one of its streams' runs.")
     # The workspace's own storage comes first, in case it has moved since the run.
     stores = (workspace.store, Store(tags["everlearn.storage"]))
-    own, logged = (store / "streams" / tags["everlearn.stream"] for store in stores)
+    own, logged = (stream_folder(store, tags["everlearn.stream"]) for store in stores)
     return export_stream(own if own.exists("record.json") else logged, model_dir, replace)

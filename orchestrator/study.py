@@ -26,7 +26,8 @@ def study(config: StudyConfig) -> Outcome:
     orders, seeds = planner.orders(config.orders), planner.seeds(config.seeds)
     # More random orders or more seeds keep the first of each, and so continue the same study.
     firsts = {label: planner.spec(arm, orders[0], seeds[0]).key for label, arm in arms.items()}
-    key = planner.job_key("study", firsts)
+    listed = None if str(config.orders).strip().isdecimal() else orders
+    key = planner.job_key("study", firsts, listed)
     grids = {label: planner.grid(arm, orders, seeds) for label, arm in arms.items()}
     benchmark = planner.dataset.name
     labels = ", ".join(arms) if len(arms) < 4 else f"{len(arms)} methods"

@@ -7,10 +7,10 @@ import pytest
 from trainers.data.task import Example, Task
 from trainers.errors import DivergedError, InputError
 from trainers.methods.registry import find_method
-from trainers.record import Record
+from trainers.record import Record, stream_folder
 from trainers.spec import make_spec
 from trainers.storage import Store
-from trainers.stream import run_stream, stream_folder
+from trainers.stream import run_stream
 
 QUICK = {"episodes": 2, "student_episodes": 2, "adapter_rank": 4}
 
@@ -30,9 +30,9 @@ def test_a_stream_fills_a_triangle_and_keeps_one_checkpoint(spec, demo, store):
     for split in "dev", "test":
         filled = [[cell is not None for cell in row] for row in record.matrix(split)]
         assert filled == [[True, False, False], [True, True, False], [True, True, True]]
-    kept = {name for name in stream_folder(store, spec).names() if not name.endswith(".lock")}
+    kept = {name for name in stream_folder(store, spec.key).names() if not name.endswith(".lock")}
     assert kept == {"record.json", "state-3.json", "state-3.safetensors"}
-    assert Record.read(stream_folder(store, spec)) == record
+    assert Record.read(stream_folder(store, spec.key)) == record
     assert json.loads(json.dumps(record.summary(), allow_nan=False))["tasks"] == list(spec.order)
 
 
@@ -71,7 +71,7 @@ def test_divergence_is_an_error_and_saves_nothing(spec, demo, store):
     diverging = spec.replace(settings={**spec.settings, "temperature": 1e-45})
     with pytest.raises(DivergedError):
         run_stream(diverging, demo, store)
-    assert Record.read(stream_folder(store, diverging)) is None
+    assert Record.read(stream_folder(store, diverging.key)) is None
 
 
 def test_the_key_follows_settings_data_order_and_seed(spec, tiny, demo):

@@ -14,6 +14,11 @@ FORMAT = 1
 Scored = Literal["dev", "test"]
 
 
+def stream_folder(store: Store, key: str) -> Store:
+    """Where the stream with this key keeps its record and its latest state."""
+    return store / "streams" / key
+
+
 class Stage(BaseModel):
     """Learning one task, and the evaluation after it."""
 

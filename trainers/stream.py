@@ -17,7 +17,7 @@ from trainers.methods.base import Context, Method
 from trainers.methods.registry import find_method
 from trainers.metrics import Scores, mean
 from trainers.models.backbone import Backbone
-from trainers.record import Closing, Record, Scored, Stage
+from trainers.record import Closing, Record, Scored, Stage, stream_folder
 from trainers.spec import StreamSpec
 from trainers.state import State
 from trainers.storage import Store
@@ -37,11 +37,6 @@ class Progress(NamedTuple):
 Watcher = Callable[[Progress], None]
 
 
-def stream_folder(store: Store, spec: StreamSpec) -> Store:
-    """Where a stream keeps its record and its latest state."""
-    return store / "streams" / spec.key
-
-
 def run_stream(
     spec: StreamSpec,
     tasks: Mapping[str, Task],
@@ -56,7 +51,7 @@ def run_stream(
     for name in spec.order:
         if tasks[name].digest != spec.data[name]:
             raise InputError(f"The data of {name} is not the data that this run was set up with.")
-    folder = stream_folder(store, spec)
+    folder = stream_folder(store, spec.key)
     with folder.lock("stream", lambda: watch(Progress(0, spec.order[0], "waiting"))):
         record = Record.read(folder) or Record(spec=spec, closing=Closing())
         if record.finished:

@@ -11,7 +11,7 @@ from trainers.data.parquet import task_from_bytes, task_to_bytes
 from trainers.data.task import Task
 from trainers.errors import InputError
 from trainers.hashing import digest
-from trainers.record import Record
+from trainers.record import Record, stream_folder
 from trainers.spec import StreamSpec
 from trainers.storage import Store
 
@@ -119,12 +119,8 @@ class Site:
         return {name: task_from_bytes(data or b"") for name, data in files.items()}
 
 
-def folder_of(store: Store, key: str) -> Store:
-    return store / "streams" / key
-
-
 def read_record(store: Store, spec: StreamSpec) -> Record | None:
-    return Record.read(folder_of(store, spec.key))
+    return Record.read(stream_folder(store, spec.key))
 
 
 def _file(name: str, held: str) -> str:

@@ -10,9 +10,10 @@ from ray.train.v2._internal.execution.callback import WorkerGroupCallback
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.util.placement_group import PlacementGroup
 
-from orchestrator.launch.site import Site, Status, Stream, folder_of, read_record
+from orchestrator.launch.site import Site, Status, Stream, read_record
 from orchestrator.launch.worker import work_on_ray
 from trainers.errors import InputError
+from trainers.record import stream_folder
 
 MOST_DEATHS = 3
 """Of workers on one task. A stream that keeps advancing may be pre-empted any number of times."""
@@ -53,7 +54,7 @@ def train(stream: Stream, site: Site) -> Status:
                 _release(stream, site)
                 cause = " ".join(str(error).split())[-600:]
                 message = f"Its worker died {deaths} times on one task, perhaps out of memory."
-                folder_of(site.store, stream.spec.key).write("error.txt", str(error).encode())
+                stream_folder(site.store, stream.spec.key).write("error.txt", str(error).encode())
                 return Status(end="failed", error=f"{message} Ray says: {cause}")
         else:
             if isinstance(result, InputError):

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from orchestrator.launch.site import Site, Status, Stop, Stream, folder_of
+from orchestrator.launch.site import Site, Status, Stop, Stream
 from trainers.errors import InputError
-from trainers.record import Record
+from trainers.record import Record, stream_folder
 from trainers.storage import Store
 
 POST_SECONDS = 1.0
@@ -30,7 +30,7 @@ def work(
 
     place = {"host": socket.gethostname(), "pid": os.getpid(), **(place or {})}
     status, posted = Status(reservation=place.pop("reservation", None)), 0.0
-    folder = folder_of(site.store, stream.spec.key)
+    folder = stream_folder(site.store, stream.spec.key)
     device = "cuda" if site.resources.gpus and torch.cuda.is_available() else "cpu"
     torch.set_num_threads(site.resources.cpus)
     own_error = True

@@ -12,7 +12,7 @@ from optuna.trial import FixedTrial
 from orchestrator.config import SweepConfig
 from orchestrator.display import say
 from orchestrator.jobs import Trial, read_jobs
-from orchestrator.launch.site import Status, Stop, Stream, folder_of, read_record
+from orchestrator.launch.site import Status, Stop, Stream, read_record
 from orchestrator.plan import Arm
 from orchestrator.session import Session
 from orchestrator.sweep.ledger import Ledger
@@ -21,6 +21,7 @@ from orchestrator.tracking.jobs import log_trial
 from orchestrator.tracking.runs import Entry
 from trainers.data.orders import Order
 from trainers.errors import InputError
+from trainers.record import stream_folder
 from trainers.storage import Store
 
 
@@ -118,7 +119,7 @@ class Search:
         self._log(trial)
         with suppress(InputError):
             for stream in self._follow(trial):
-                if folder_of(self.session.store, stream.spec.key).exists("error.txt"):
+                if stream_folder(self.session.store, stream.spec.key).exists("error.txt"):
                     self.session.log(stream, Status(end="failed", error=trial.error))
                 elif read_record(self.session.store, stream.spec):
                     self.session.log(stream, Status(end="stopped"))
@@ -133,7 +134,7 @@ class Search:
             for key in trial.streams
         }
         for key in self.kept - needed:
-            _discard_state(folder_of(self.session.store, key))
+            _discard_state(stream_folder(self.session.store, key))
         self.kept &= needed
 
 

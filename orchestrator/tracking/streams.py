@@ -7,9 +7,9 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from orchestrator.launch.site import Status, folder_of
+from orchestrator.launch.site import Status
 from orchestrator.tracking.runs import Entry, Point, Run, Runs
-from trainers.record import Record, Scored
+from trainers.record import Record, Scored, stream_folder
 from trainers.spec import StreamSpec
 from trainers.storage import Store
 
@@ -26,7 +26,7 @@ def stream_params(spec: StreamSpec) -> dict[str, Any]:
 
 def log_stream(runs: Runs, entry: Entry, store: Store, spec: StreamSpec, status: Status) -> None:
     """Bring the entry's run up to date with the stream's record."""
-    folder = folder_of(store, spec.key)
+    folder = stream_folder(store, spec.key)
     run, record = runs.open(entry), Record.read(folder)
     if run.logged != ALL:
         tags = _provenance(store, spec, record)
@@ -43,7 +43,7 @@ def log_stream(runs: Runs, entry: Entry, store: Store, spec: StreamSpec, status:
 
 
 def log_final_model(runs: Runs, entry: Entry, store: Store, spec: StreamSpec) -> None:
-    folder = folder_of(store, spec.key)
+    folder = stream_folder(store, spec.key)
     run, record = runs.open(entry), Record.read(folder)
     if record and record.finished and not runs.client.get_run(run.id).outputs.model_outputs:
         from orchestrator.mlflow_model import log_model
@@ -60,7 +60,7 @@ def locate(store: Store, spec: StreamSpec) -> dict[str, str]:
 
 
 def _provenance(store: Store, spec: StreamSpec, record: Record | None) -> dict[str, Any]:
-    worker = folder_of(store, spec.key).read_json("worker.json") or {}
+    worker = stream_folder(store, spec.key).read_json("worker.json") or {}
     return {
         **locate(store, spec),
         **_versions(),

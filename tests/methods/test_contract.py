@@ -5,9 +5,10 @@ import torch
 
 from trainers.methods.presets import PRESETS, resolve_settings
 from trainers.methods.registry import all_methods
+from trainers.record import stream_folder
 from trainers.state import State
 from trainers.storage import Store
-from trainers.stream import build_method, run_stream, stream_folder
+from trainers.stream import build_method, run_stream
 
 CASES = [(name, target) for name, kind in all_methods().items() for target in kind.targets]
 
@@ -49,7 +50,7 @@ def test_a_resumed_stream_learns_exactly_what_an_unbroken_one_does(learned, demo
         run_stream(spec, demo, store, watch=stop_in_second_task)
     record = run_stream(spec, demo, store)
 
-    resumed = State.load(stream_folder(store, spec), record.state_name)
+    resumed = State.load(stream_folder(store, spec.key), record.state_name)
     torch.testing.assert_close(resumed.tensors, method.state().tensors, rtol=0, atol=0)
     assert record.metrics("test")["score"] is not None
 

@@ -12,9 +12,10 @@ from trainers.lesson import Lesson
 from trainers.methods.generative import replay
 from trainers.methods.generative.dcl import DCL, annealing
 from trainers.methods.generative.replay import Pseudo, pseudo_samples
+from trainers.record import stream_folder
 from trainers.state import State
 from trainers.storage import Store
-from trainers.stream import build_method, run_stream, stream_folder
+from trainers.stream import build_method, run_stream
 from trainers.training import trainable
 
 # Enough for a tiny random model to learn a demo task's training rows by heart.
@@ -183,7 +184,7 @@ def streams(quick_spec, demo, tmp_path_factory):
         patch.setattr(DCL, "train", noting)
         record = run_stream(spec, tasks, store)
     method = build_method(spec)
-    method.restore(State.load(stream_folder(store, spec), record.state_name))
+    method.restore(State.load(stream_folder(store, spec.key), record.state_name))
     plain = run_stream(quick_spec("finetune", list(tasks.values()), **THOROUGH), tasks, store)
     return record, plain, method, seen
 
@@ -229,3 +230,12 @@ def test_z_from_the_prior_decides_what_is_sampled(streams, demo, monkeypatch):
     torch.manual_seed(0)
     assert len(pseudo_samples(method, lesson)) <= len(method.learned)
     assert len(pseudo_samples(method, lesson, method.draw_from_prior)) > 3 * len(method.learned)
+
+
+def test_a_task_of_terse_utterances_is_still_replayed(quick_spec, teach, demo):
+    texts = {"yes": "agree", "sure": "agree", "no": "refuse", "never": "refuse"}
+    terse = Task("terse", tuple(Example(*pair) for pair in texts.items()))
+    method = build_method(quick_spec("dcl", min_steps=60, learning_rate=0.01))
+    teach(method, terse)
+    replayed = pseudo_samples(method, Lesson("home", demo["home"].train))
+    assert {row.example.text for row, _ in replayed} & set(texts)

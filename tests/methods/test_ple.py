@@ -74,11 +74,11 @@ def test_equation_3_leaves_each_query_out_of_its_prototype(shots, temperature, s
 
 
 def test_equation_4_is_an_unsquared_norm_with_no_gradient_at_zero():
-    features = torch.tensor([[4.0, 6.0], [1.0, 2.0]], requires_grad=True)
-    loss = ple.distillation_loss(features, torch.tensor([[1.0, 2.0], [1.0, 2.0]]))
+    features = torch.tensor([[2.0, 0.0], [0.0, 2.0]], requires_grad=True)
+    loss = ple.distillation_loss(features, torch.tensor([[0.0, 5.0], [0.0, 4.0]]))
     loss.backward()
-    assert loss.item() == (5 + 0) / 2
-    torch.testing.assert_close(features.grad, torch.tensor([[3 / 5, 4 / 5], [0, 0]]) / 2)
+    assert loss.item() == pytest.approx((2**0.5 + 0) / 2)  # between unit-length features
+    torch.testing.assert_close(features.grad, torch.tensor([[0, -(2**-0.5) / 2], [0, 0]]) / 2)
 
 
 def test_a_step_distils_each_row_from_its_teacher_and_replays_the_memory(quick_spec, teach, tasks):
@@ -92,6 +92,7 @@ def test_a_step_distils_each_row_from_its_teacher_and_replays_the_memory(quick_s
     lesson = teach(method, new)
     teach(alone, new)  # a teacher is a PLE trained on the task alone
     teacher = alone.embed(texts(new.train), new.name).numpy()
+    before, teacher = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in (before, teacher))
     distance = np.linalg.norm(before - teacher, axis=1).mean()
     assert logged(lesson, "new_task_loss")[0] == pytest.approx(distance, rel=1e-4)
     assert logged(lesson, "memory_loss")[0] == pytest.approx(replay, rel=1e-4)

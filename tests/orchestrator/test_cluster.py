@@ -9,12 +9,11 @@ from pathlib import Path
 import boto3
 import pytest
 
-from orchestrator.launch.site import folder_of
 from orchestrator.workspace import Workspace
 from tests.methods.conftest import QUICK
 from tests.orchestrator import harness
 from tests.orchestrator.harness import BIN, DIAL, PLUGINS, alive, check_runs, wait_for
-from trainers.record import Record
+from trainers.record import Record, stream_folder
 from trainers.storage import Store
 from trainers.stream import run_stream
 
@@ -183,10 +182,10 @@ def test_ple_and_dcl_survive_every_kill(submit, cluster, config, control, worksp
     calm = Store(str(workspace.folder / "calm"))
     for name in names:
         key = runs[f"{name} o1 s0"].data.tags["everlearn.stream"]
-        folder = folder_of(workspace.store, key)
+        folder = stream_folder(workspace.store, key)
         undisturbed = run_stream(Record.read(folder).spec, demo, calm)
         [run] = result["methods"][name]["runs"]
         assert (run["dev"], run["test"]) == (undisturbed.matrix("dev"), undisturbed.matrix("test"))
         weights = "state-4.safetensors"  # tiny models score alike whatever they learn
-        assert folder.read(weights) == folder_of(calm, key).read(weights)
+        assert folder.read(weights) == stream_folder(calm, key).read(weights)
         assert [file for file in folder.names() if file.endswith("safetensors")] == [weights]

@@ -11,11 +11,10 @@ from pathlib import Path
 import pytest
 
 from orchestrator.jobs import Sweep, read_jobs
-from orchestrator.launch.site import folder_of
 from orchestrator.sweep.ledger import Ledger
 from orchestrator.workspace import Workspace
 from tests.orchestrator.harness import check_runs
-from trainers.record import Record
+from trainers.record import Record, stream_folder
 from trainers.state import State
 
 ARCHIVE = Path(__file__).with_name("workspaces") / "format-1.tar.xz"
@@ -36,13 +35,13 @@ def test_its_jobs_records_and_checkpoints_are_read(old):
     assert record.spec.order == ("travel", "banking", "home")
     assert record.matrix("test") == MATRIX
     assert record.metrics("test")["score"] == pytest.approx(100 / 3)
-    state = State.load(folder_of(old.store, run.arms["frozen"][0]), record.state_name)
+    state = State.load(stream_folder(old.store, run.arms["frozen"][0]), record.state_name)
     assert state.tensors and set(state.data["intents"]) == set(record.spec.order)
 
     confirmed = sweep.records(old.store)
     assert {arm: len(records) for arm, records in confirmed.items()} == {"best": 1, "defaults": 1}
     for trial in sweep.sweep.trials:
-        searched = Record.read(folder_of(old.store, trial.streams[0]))
+        searched = Record.read(stream_folder(old.store, trial.streams[0]))
         assert trial.values == [pytest.approx(searched.metrics("dev")["score"])]
 
 

@@ -5,12 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.jobs import Trial, read_jobs
-from orchestrator.launch.site import folder_of
 from orchestrator.sweep import objective
 from orchestrator.sweep.command import SECOND_LOOK
 from orchestrator.sweep.search import share_slots
 from tests.orchestrator.harness import DIAL, PLUGINS, check_runs
-from trainers.record import Record, Stage
+from trainers.record import Record, Stage, stream_folder
 from trainers.serving.folder import Folder
 from trainers.spec import StreamSpec
 
@@ -19,7 +18,7 @@ SMALL = {"method": DIAL, "tasks": ["travel", "home"], "orders": 1, "confirm_orde
 
 
 def has_state(workspace, key):
-    return any(name.startswith("state-") for name in folder_of(workspace.store, key).names())
+    return any(name.startswith("state-") for name in stream_folder(workspace.store, key).names())
 
 
 def test_pruning_saves_work_and_the_winner_is_confirmed(command, config, control, workspace):
@@ -38,11 +37,11 @@ def test_pruning_saves_work_and_the_winner_is_confirmed(command, config, control
     assert control.begun().total() == sum(learned) + 8 * (7 - len(pruned)) + confirmation
 
     for trial in job.sweep.trials:
-        records = [Record.read(folder_of(workspace.store, key)) for key in trial.streams]
+        records = [Record.read(stream_folder(workspace.store, key)) for key in trial.streams]
         assert not any(stage.test for record in records if record for stage in record.stages)
         kept = [has_state(workspace, key) for key in trial.streams]
         assert kept == [trial.number == job.sweep.best] * 2
-    searched = [Record.read(folder_of(workspace.store, k)) for k in job.sweep.trials[0].streams]
+    searched = [Record.read(stream_folder(workspace.store, k)) for k in job.sweep.trials[0].streams]
     [fresh] = result["confirmation"]["methods"]["best"]["runs"]
     assert fresh["seed"] == 1 and fresh["tasks"] not in [list(r.spec.order) for r in searched]
 

@@ -15,10 +15,11 @@ from everlearn import InputError
 from orchestrator.mlflow_model import log_model
 from orchestrator.tracking.streams import locate
 from orchestrator.workspace import Workspace
+from trainers.record import stream_folder
 from trainers.serving.export import export_stream
 from trainers.spec import make_spec
 from trainers.state import State
-from trainers.stream import build_method, run_stream, stream_folder
+from trainers.stream import build_method, run_stream
 
 QUICK = {
     "modular": {"effort": 0.5},
@@ -37,7 +38,7 @@ def finish(workspace, demo, tiny):
     def run(method):
         settings = QUICK[method] | {"backbone": tiny("gpt2" if method == "dcl" else "bert")}
         spec = make_spec(method, [demo["travel"], demo["home"]], overrides=settings, test=False)
-        return run_stream(spec, demo, workspace.store), stream_folder(workspace.store, spec)
+        return run_stream(spec, demo, workspace.store), stream_folder(workspace.store, spec.key)
 
     return run
 

@@ -1,17 +1,18 @@
 """What the generative methods share: a language model that is trained to write each label."""
 
 from collections.abc import Iterable, Sequence
+from statistics import median_low
 from typing import Any, ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from trainers.data.task import Example
+from trainers.data.task import Example, by_intent
 from trainers.lesson import Lesson
 from trainers.methods.base import Context, Footprint, Method, MethodSettings, Prediction, Predictor
 from trainers.methods.generative.answers import Answers
-from trainers.methods.generative.prompts import PROMPTS, Prompt, Row
+from trainers.methods.generative.prompts import PROMPTS, Prompt, Row, words
 from trainers.models.backbone import Backbone
 from trainers.models.continuations import Continuation, continuation_loss, surprise
 from trainers.models.decoder import Decoder, check_decoder
@@ -84,6 +85,8 @@ class GenerativeMethod(Method):
         self.answers: dict[str, Answers] = {}
         self.longest: dict[str, tuple[int, int]] = {}
         """The tokens in each task's longest training utterance, and in its longest answer."""
+        self.usual_words: dict[str, int] = {}
+        """The words in a typical utterance of each task's tersest intent."""
         self.learned: list[str] = []
         """The tasks whose training has ended."""
         self._latest: tuple[object, list[Example]] | None = None
@@ -135,6 +138,9 @@ class GenerativeMethod(Method):
         lengths = [(len(row.utterance), len(row.answer)) for row in rows]
         utterances, answers = zip(self.longest.get(lesson.name, (0, 0)), *lengths, strict=True)
         self.longest[lesson.name] = max(utterances), max(answers)
+        groups = by_intent(lesson.train).values()
+        usual = min(median_low(words(row.text) for row in group) for group in groups)
+        self.usual_words[lesson.name] = min(usual, self.usual_words.get(lesson.name, usual))
         lesson.notes["shortened_utterances"] = prompt.overlong([row.text for row in lesson.train])
         self._latest = None
         self.fit(lesson, rows)
@@ -219,15 +225,16 @@ class GenerativeMethod(Method):
     # Saving
 
     def state(self) -> State:
-        words = {task: answers.words for task, answers in self.answers.items()}
-        state = State(data={"words": words, "longest": self.longest})
+        labels = {task: answers.words for task, answers in self.answers.items()}
+        state = State(data={"words": labels, "longest": self.longest, "usual": self.usual_words})
         state.put("parts", self.parts)
         return state
 
     def restore(self, state: State) -> None:
         """A subclass that adds parts as it learns adds them again before calling this."""
-        for task, words in state.data["words"].items():
-            self.answers[task] = Answers(self.context.target, words)
+        for task, labels in state.data["words"].items():
+            self.answers[task] = Answers(self.context.target, labels)
+        self.usual_words = state.data["usual"]
         self.longest = {task: tuple(pair) for task, pair in state.data["longest"].items()}
         self.learned = list(self.answers)
         state.fill("parts", self.parts)

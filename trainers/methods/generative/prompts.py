@@ -114,3 +114,8 @@ class Prompt:
     def _tokens(self, texts: Sequence[str]) -> list[list[int]]:
         spaced = [" " + " ".join(text.split()) for text in texts]
         return tokenise(self.tokenizer, spaced, self.cache, add_special_tokens=False)
+
+
+def words(text: str) -> int:
+    """In scripts that are written without spaces, each character counts as a word."""
+    return len(text.split()) + sum("\u0e00" <= character <= "\ud7ff" for character in text)

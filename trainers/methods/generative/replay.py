@@ -9,7 +9,7 @@ from torch import Tensor
 
 from trainers.lesson import Lesson
 from trainers.methods.generative.base import GenerativeMethod, TuningSettings
-from trainers.methods.generative.prompts import Row
+from trainers.methods.generative.prompts import Row, words
 from trainers.models.generation import generate, top_k
 
 ROUNDS = 4
@@ -64,10 +64,11 @@ def _sample_task(
     method: GenerativeMethod, task: str, wanted: int, steer: Steering
 ) -> tuple[list[Pseudo], int]:
     """Usable samples, and the attempts made. To be usable, an utterance must come to an end, be
-    new, have three words, and get a label that the task has."""
+    new, have three words unless real ones are shorter, and get a label that the task has."""
     prompt, answers = method.prompt(task), method.answers[task]
     limit, close = method.longest[task][0] + 1, prompt.postfix[0]
     choose, modules = top_k(method.settings.top_k), method.modules(task)
+    least = min(MIN_WORDS, method.usual_words[task])
     found: list[Pseudo] = []
     seen: set[str] = set()
     attempts = 0
@@ -84,15 +85,10 @@ def _sample_task(
         fresh = {}
         for index, tokens in enumerate(written):
             text = prompt.text(tokens[:-1])
-            if tokens[-1] == close and _words(text) >= MIN_WORDS and text not in seen:
+            if tokens[-1] == close and words(text) >= least and text not in seen:
                 seen.add(text)
                 fresh[text] = None if shifts is None else shifts[index]
         labelled = [row for row in method.label(list(fresh), task) if answers.known(row) == row]
         fitting = [row for row in labelled if prompt.fits(row)]
         found += [Pseudo(row, fresh[row.example.text]) for row in prompt.rows(fitting)]
     return found, attempts
-
-
-def _words(text: str) -> int:
-    """In scripts that are written without spaces, each character counts as a word."""
-    return len(text.split()) + sum("\u0e00" <= character <= "\ud7ff" for character in text)

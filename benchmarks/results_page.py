@@ -1,0 +1,121 @@
+"""Write docs/results.md from the committed results: python -m benchmarks.results_page"""
+
+import json
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import yaml
+
+from benchmarks.accuracy import jobs
+from benchmarks.measure import RESULTS
+
+HERE = Path(__file__).parent
+PAGE = HERE.parent / "docs/results.md"
+NOT_RUN = "–"
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "whole": {},
+    "w/o prefix": {"prefix_length": 0},
+    "w/o memory": {"memory": "none"},
+    "w/o TKT": {"teacher": False},
+    "w/o PSR": {"memory": "random"},
+    "w/o DWR": {"weighting": "fixed"},
+}
+
+
+@dataclass
+class Runs:
+    """Finished streams that differ only in seed and order."""
+
+    lines: list[dict[str, Any]]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def mean(self, metric: str = "score") -> float | None:
+        values = [line["metrics"].get(metric) for line in self.lines]
+        return statistics.mean(values) if values and None not in values else None
+
+    def show(self, metric: str = "score", scale: float = 1, digits: int = 1) -> str:
+        value = self.mean(metric)
+        return NOT_RUN if value is None else f"{value / scale:,.{digits}f}"
+
+    def by_task(self, task: str) -> str:
+        scores = [line["matrix"][-1][line["tasks"].index(task)] for line in self.lines]
+        return f"{statistics.mean(scores):.1f}" if scores else NOT_RUN
+
+    def note(self, name: str) -> str:
+        """The mean of one of a method's own figures, over the tasks that have it."""
+        values = [notes[name] for line in self.lines for notes in line["notes"] if name in notes]
+        return f"{statistics.mean(values):.1f}" if values else NOT_RUN
+
+    @property
+    def costs(self) -> str:
+        """Streams, trainable and stored millions of parameters, examples kept, and minutes."""
+        sizes = [self.show(f"{kind}_parameters", 1e6) for kind in ("trainable", "stored")]
+        rest = self.show("stored_examples", digits=0), self.show("training_seconds", 60)
+        return " | ".join([str(len(self)), *sizes, *rest])
+
+    def paired_with(self, other: "Runs") -> "Runs":
+        """Those of these streams whose seed and order the other has too."""
+        places = [_place(line) for line in other.lines]
+        return Runs([line for line in self.lines if _place(line) in places])
+
+
+class Results:
+    def __init__(self, folder: Path) -> None:
+        texts = [file.read_text() for file in sorted(folder.glob("*.jsonl"))]
+        self.lines = [json.loads(line) for text in texts for line in text.splitlines()]
+
+    def __call__(self, method: str, benchmark: str, preset: str = "small", **changed: Any) -> Runs:
+        def describe(job: dict[str, Any]) -> tuple[Any, ...]:
+            return job["method"], job["benchmark"], job.get("preset", "small"), job.get("set", {})
+
+        wanted = method, benchmark, preset, changed
+        return Runs([line for line in self.lines if describe(line["job"]) == wanted])
+
+    def progress(self) -> dict[str, tuple[int, int]]:
+        """For each experiment, its streams that are done, and all of them."""
+        done = [line["job"] for line in self.lines]
+        planned = yaml.safe_load((HERE / "experiments.yaml").read_text())
+        listed = {name: list(jobs(grids)) for name, grids in planned.items()}
+        return {name: (sum(job in done for job in its), len(its)) for name, its in listed.items()}
+
+
+def gap(ours: Runs, other: Runs, metric: str = "score") -> float | None:
+    """The mean difference, over the seeds and orders that both have."""
+    first, second = ours.paired_with(other).mean(metric), other.paired_with(ours).mean(metric)
+    return None if first is None or second is None else first - second
+
+
+def verdict(gaps: Iterable[float | None], least: float = 0) -> str:
+    """On a claim that each of some differences is above `least`."""
+    wanted: Sequence[float | None] = list(gaps)
+    known = [value for value in wanted if value is not None]
+    if known and min(known) <= least:
+        return f"**failed** ({min(known):+.1f})"
+    return f"held ({min(known):+.1f})" if len(known) == len(wanted) else "untested"
+
+
+def _place(line: dict[str, Any]) -> tuple[int, list[str]]:
+    return line["job"].get("seed", 0), line["tasks"]
+
+
+def render() -> str:
+    template = jinja2.Template(
+        (HERE / "results.md.j2").read_text("utf-8"),
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    papers = yaml.safe_load((HERE / "papers.yaml").read_text())
+    return template.render(
+        runs=Results(RESULTS), papers=papers, ablations=ABLATIONS, gap=gap, verdict=verdict
+    )
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), "utf-8")
