@@ -46,6 +46,7 @@ def save(file: Path, part: str, figures: Mapping[str, Any]) -> None:
     """Replace one part of a results file, and keep the others."""
     parts = json.loads(file.read_text()) if file.exists() else {}
     parts[part] = rounded(dict(figures))
+    file.parent.mkdir(exist_ok=True)
     file.write_text(json.dumps(parts, indent=1) + "\n")
     print(part, json.dumps(parts[part]), flush=True)
 
