@@ -5,7 +5,6 @@ python -m benchmarks.commands [PART...] [--workspace DIR]
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 import time
@@ -38,7 +37,7 @@ def measure(line: str, workspace: Path) -> dict[str, Any]:
             with suppress(psutil.TimeoutExpired):
                 process.wait(5)
         if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, command)
+            raise RuntimeError(f"everlearn {line} failed.")
         output.seek(0)
         result = json.load(output)
     return {
