@@ -119,7 +119,7 @@ def joint_loss(trained, demo):
         ("prefix_length", 3, True),
         ("adapter_rank", 4, True),
         ("latent_dim", 16, True),
-        ("kd_alpha", 0.5, False),
+        ("kd_alpha", 0.2, False),
         ("kd_temperature", 0.05, False),
     ],
 )

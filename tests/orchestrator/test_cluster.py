@@ -51,7 +51,10 @@ def job_client(here):
     """Submits to one node: nodes on one machine would unpack a job's files over each other's."""
     cluster, port = harness.Cluster(here), harness.free_port()
     try:
-        cluster.add_node(include_dashboard=True, dashboard_port=port)
+        agent = harness.free_port()  # the other cluster's agents may hold the usual port
+        cluster.add_node(
+            include_dashboard=True, dashboard_port=port, dashboard_agent_listen_port=agent
+        )
         line = [BIN / "ray", "job", "submit", "--address", f"http://127.0.0.1:{port}"]
         yield lambda *more: harness.Process([*line, *more], here, cluster.environment)
     finally:
