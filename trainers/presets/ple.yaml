@@ -1,6 +1,9 @@
 small: &light
-  learning_rate: 2.0e-3
-  student_episodes: 60
+  adapter_rank: 256
+  learning_rate: 1.5e-3
+  student_episodes: 45
+  replay_ways: 12
+  replay_temperature: 0.06
 base: *light
 paper: # 15M parameters and a rate of 1e-4 are the paper's; it gives no other value
   prefix_length: 30

@@ -49,6 +49,8 @@ class PLESettings(LightSettings):
     """Steps of the continual model on each task; `episodes` are the teacher's."""
     replay_ways: int = Field(16, ge=2)
     """Intents of an old task in each step's replay."""
+    replay_temperature: float | None = Field(None, gt=0)
+    """Tau in eq. 5, if it is to differ from the teacher's."""
     teacher: bool = True
     """TKT. False is "w/o TKT": the continual model learns from eq. 3 itself."""
     memory: Literal["extremes", "random", "none"] = "extremes"
@@ -120,7 +122,8 @@ class PLE(PrototypeMethod):
                 continue
             episode = old[rng.integers(len(old))].draw(settings.replay_ways, MEMORY_SHOTS)
             features = self.encoder(episode.tokens, self.student)
-            replay = similarity_loss(features, episode.members, settings.temperature)  # eq. 5
+            temperature = settings.replay_temperature or settings.temperature
+            replay = similarity_loss(features, episode.members, temperature)  # eq. 5
             weight = balance(learning, replay, parameters, settings.weighting)  # eq. 6
             lesson.log(memory_loss=replay, new_task_weight=weight, memory_weight=1 - weight)
 
