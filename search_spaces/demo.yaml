@@ -11,6 +11,6 @@ set:
   episode_shots: 3
 search:
   prefix_length: [5, 10, 20]
-  adapter_rank: [16, 64, 128]
+  adapter_rank: [16, 64, 256]
   temperature: {low: 0.02, high: 0.5, log: true}
   learning_rate: {low: 3.0e-4, high: 1.0e-2, log: true}

@@ -50,9 +50,9 @@ def equation_3(features, labels, temperature):
     return np.mean(losses) if losses else 0
 
 
-def loss_on(method, rows, modules):
-    features = method.encoder.embed(texts(rows), modules).double().numpy()
-    return equation_3(features, [row.intent for row in rows], method.settings.temperature)
+def loss_on(method, rows, temperature):
+    features = method.encoder.embed(texts(rows), method.student).double().numpy()
+    return equation_3(features, [row.intent for row in rows], temperature)
 
 
 def logged(lesson, name):
@@ -86,7 +86,7 @@ def test_a_step_distils_each_row_from_its_teacher_and_replays_the_memory(quick_s
     method = build_method(quick_spec("ple", replay_ways=99, **whole))
     alone = build_method(quick_spec("s-ple", **whole))
     teach(method, tasks[0])
-    replay = loss_on(method, method.memory[tasks[0].name], method.student)
+    replay = loss_on(method, method.memory[tasks[0].name], method.settings.replay_temperature)
     new = tasks[1]
     before = method.embed(texts(new.train), new.name).numpy()
     lesson = teach(method, new)
@@ -184,7 +184,7 @@ def test_without_memory_nothing_is_replayed(full, trained):
 def test_without_tkt_the_student_learns_from_equation_3(quick_spec, teach, tasks):
     method = build_method(quick_spec("ple", teacher=False, ways=99, episode_shots=99))
     teach(method, tasks[0])
-    expected = loss_on(method, tasks[1].train, method.student)
+    expected = loss_on(method, tasks[1].train, method.settings.temperature)
     lesson = teach(method, tasks[1])
     assert logged(lesson, "new_task_loss")[0] == pytest.approx(expected, rel=1e-4)
     assert "teacher_loss" not in lesson.history() and "memory_loss" in lesson.history()
