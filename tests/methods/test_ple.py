@@ -82,7 +82,7 @@ def test_equation_4_is_an_unsquared_norm_with_no_gradient_at_zero():
 
 
 def test_a_step_distils_each_row_from_its_teacher_and_replays_the_memory(quick_spec, teach, tasks):
-    whole = {"ways": 99, "episode_shots": 99}
+    whole = {"ways": 99, "episode_shots": 99, "learning_rate": 0.002}
     method = build_method(quick_spec("ple", replay_ways=99, **whole))
     alone = build_method(quick_spec("s-ple", **whole))
     teach(method, tasks[0])

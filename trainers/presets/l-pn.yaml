@@ -1,4 +1,4 @@
-small: &light # as many episodes as PLE's teacher and student have together
+small: &light # about as many episodes as PLE's teacher and student have together
   learning_rate: 5.0e-5
   episodes: 80
 base:

@@ -1,5 +1,6 @@
-small: &light # as many episodes as PLE's teacher and student have together
-  learning_rate: 2.0e-3
+small: &light # PLE's modules, and about as many episodes as its teacher and student together
+  adapter_rank: 256
+  learning_rate: 1.5e-3
   episodes: 80
 base: *light
 paper: # as for PLE
