@@ -55,13 +55,16 @@ def seeded(seed: int, task: str, purpose: str) -> Iterator[None]:
 
 
 def shuffled_batches(
-    rows: Sequence[T], size: int, epochs: int, rng: np.random.Generator
+    rows: Sequence[T], size: int, epochs: int, rng: np.random.Generator, min_steps: int = 0
 ) -> list[list[T]]:
-    """Every row once in each epoch, in batches of at most `size` that are as equal as can be."""
+    """Every row once in each epoch, in batches of at most `size` that are as equal as can be.
+
+    Few rows get more epochs, until there are `min_steps` batches.
+    """
     count = -(-len(rows) // size)
     return [
         [rows[index] for index in batch]
-        for _ in range(epochs if rows else 0)
+        for _ in range(max(epochs, -(-min_steps // count)) if rows else 0)
         for batch in np.array_split(rng.permutation(len(rows)), count)
     ]
 

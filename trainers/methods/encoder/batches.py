@@ -1,7 +1,5 @@
 """Training the whole backbone on shuffled batches of rows, as LC, SC and L-DNNC do."""
 
-import math
-
 import numpy as np
 from pydantic import Field
 
@@ -23,5 +21,4 @@ class BatchSettings(EncoderSettings):
 
     def batches(self, rows: int, rng: np.random.Generator) -> list[list[int]]:
         """The numbers of the rows in each step."""
-        needed = math.ceil(self.min_steps / math.ceil(rows / self.batch_size))
-        return shuffled_batches(range(rows), self.batch_size, max(self.epochs, needed), rng)
+        return shuffled_batches(range(rows), self.batch_size, self.epochs, rng, self.min_steps)

@@ -148,11 +148,8 @@ class GenerativeMethod(Method):
         self._latest = None
 
     def batches(self, lesson: Lesson, rows: Sequence[Row]) -> list[list[Row]]:
-        settings = self.settings
-        epochs = max(
-            settings.epochs, -(-settings.min_steps // -(-len(rows) // settings.batch_size))
-        )
-        return shuffled_batches(rows, settings.batch_size, epochs, self.rng(lesson.name, "batches"))
+        settings, rng = self.settings, self.rng(lesson.name, "batches")
+        return shuffled_batches(rows, settings.batch_size, settings.epochs, rng, settings.min_steps)
 
     def train(self, lesson: Lesson, rows: Sequence[Row]) -> None:
         batches, parameters = self.batches(lesson, rows), self.trained_parameters(lesson.name)
