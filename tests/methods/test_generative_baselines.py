@@ -13,6 +13,8 @@ from trainers.lesson import Lesson
 from trainers.methods.generative.base import GenerativeMethod
 from trainers.methods.generative.hat import soft_masks
 from trainers.methods.generative.lamol import LamolT
+from trainers.methods.presets import resolve_settings
+from trainers.methods.registry import find_method
 from trainers.stream import build_method
 from trainers.training import seeded, trainable
 
@@ -265,6 +267,32 @@ def test_lamol_shares_its_attempts_equally_among_its_tokens(
     assert lesson.notes["pseudo_rejected"] == pytest.approx(100 - 100 * len(rows) / 40)
 
 
+def test_lamols_loss_is_the_answers_mean_plus_lambda_times_the_rows(trained, tasks):
+    method, _ = trained("lamol-t", average_over="tokens", sequence_weight=0.25, answer_weight=1)
+    rows = [row for task in tasks[:2] for row in method.prompt(task.name).rows(task.train[::9])]
+    whole = [cross_entropy(*stock_logits(method.decoder.model, r), reduction="none") for r in rows]
+    answers = [losses[-len(row.answer) :] for losses, row in zip(whole, rows, strict=True)]
+    plain = torch.cat(answers).mean() + 0.25 * torch.cat(whole).mean()
+    ours = method.loss(rows, Lesson("any", ()), 0)
+    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(flat_gradient(method, ours), flat_gradient(method, plain))
+
+
+@pytest.mark.parametrize("name", ["lamol-g", "lamol-t", "l2kd"])
+def test_the_paper_preset_has_lamols_loss_and_older_saved_settings_keep_theirs(name):
+    kind = find_method(name)
+    paper = resolve_settings(kind, "paper", "intent", {})
+    assert (paper.average_over, paper.sequence_weight, paper.answer_weight) == ("tokens", 0.25, 1)
+    saved = paper.model_dump(mode="json", exclude={"average_over"})
+    assert kind.Settings.parse(saved).average_over == "rows"
+
+
+def test_lamols_loss_over_rows_is_the_shared_one(trained, tasks):
+    method, _ = trained("lamol-t", 1, average_over="rows")
+    batch = method.prompt(tasks[0].name).rows(tasks[0].train[::9]), Lesson("any", ()), 0
+    torch.testing.assert_close(method.loss(*batch), GenerativeMethod.loss(method, *batch))
+
+
 def test_lamol_drops_malformed_samples(trained):
     method, _ = trained("lamol-g")
     asks, other = (method.around(task)[1] for task in method.learned)
@@ -280,10 +308,13 @@ def test_lamol_drops_malformed_samples(trained):
     assert [row.example for row in rows] == [Example("to Rome", "book_flight")]
 
 
+@pytest.mark.parametrize("over", ["tokens", "rows"])
 def test_l2kd_distils_new_rows_from_a_teacher_of_that_task_alone(
-    quick_spec, teach, tasks, monkeypatch
+    quick_spec, teach, tasks, monkeypatch, over
 ):
-    method, task = build_method(quick_spec("l2kd", answer_weight=1, **BRISK)), tasks[1]
+    """One pseudo row weighs as much as three new ones."""
+    spec = quick_spec("l2kd", answer_weight=1, average_over=over, **BRISK)
+    method, task = build_method(spec), tasks[1]
     teach(method, tasks[0])
     with seeded(0, task.name, "teacher"):
         alone = LamolT(method.settings, method.context)
@@ -296,12 +327,18 @@ def test_l2kd_distils_new_rows_from_a_teacher_of_that_task_alone(
         if row is not pseudo:
             taught = (stock_logits(alone.decoder.model, row)[0][own:] / 2).softmax(1)
             losses[own:] = 4 * (taught * (taught.log() - (logits[own:] / 2).log_softmax(1))).sum(1)
-        return losses.sum() + losses[-len(row.answer) :].sum()
+        return losses, losses[-len(row.answer) :]
+
+    def mean(rows):
+        parts = map(torch.cat, zip(*map(expected, rows), strict=True))
+        return sum(part.mean() if over == "tokens" else part.sum() / len(rows) for part in parts)
 
     def compare(lesson, rows):
-        batch = [rows[0], rows[-1]]
-        assert batch[1] is pseudo
-        found.update(ours=method.loss(batch, lesson, 0), plain=sum(map(expected, batch)) / 2)
+        assert rows[-1] is pseudo
+        new = rows[:3]
+        batches = [new, [pseudo], [pseudo, *new]]
+        found["ours"] = [method.loss(batch, lesson, 0) for batch in batches]
+        found["plain"] = [mean(new), mean([pseudo]), mean(new) + mean([pseudo])]
 
     monkeypatch.setattr(method, "replay", lambda lesson: [pseudo])
     monkeypatch.setattr(method, "train", compare)

@@ -37,10 +37,15 @@ class L2KD(LamolT):
         self.teacher = None
 
     def loss(self, rows: Sequence[Row], lesson: Lesson, progress: float) -> Tensor:
-        """New rows carry their teacher's states and are distilled. Pseudo rows are not."""
-        answering, modules = [self.answering(row) for row in rows], self.shared_modules
-        total, _ = continuation_loss(self.decoder, answering, modules, teacher=self.teacher)
-        return total / len(rows)
+        """New rows carry their teacher's states and are distilled. Pseudo rows are not.
+
+        As in the authors' code, each kind has a mean of its own, so that a few pseudo rows weigh
+        as much as the rest of their batch.
+        """
+        new = self.averaged([row for row in rows if row.teacher is not None])
+        pseudo = self.averaged([row for row in rows if row.teacher is None])
+        modules = self.shared_modules
+        return continuation_loss(self.decoder, new + pseudo, modules, teacher=self.teacher)[0]
 
     def ask_teacher(self, lesson: Lesson, rows: list[Row]) -> list[Row]:
         """Train a teacher from the pretrained weights, and keep only what it says of the rows."""

@@ -7,16 +7,17 @@ alone, the model writes whole rows of old tasks.
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from pydantic import Field
+from torch import Tensor
 
 from trainers.lesson import Lesson
 from trainers.methods.generative.base import GenerativeMethod
 from trainers.methods.generative.prompts import Prompt, Row
 from trainers.methods.generative.replay import SHOWN_SAMPLES, ReplaySettings
 from trainers.methods.registry import register
-from trainers.models.continuations import Continuation, surprise
+from trainers.models.continuations import Continuation, continuation_loss, surprise
 from trainers.models.generation import generate, top_k
 
 QUESTIONS = {"intent": "what is the intent?", "slots": "what are the slots and values?"}
@@ -27,6 +28,8 @@ class LamolSettings(ReplaySettings):
     """Pseudo samples drawn for each row of the new task: gamma. Malformed ones are dropped."""
     top_k: int = Field(20, ge=1)
     """Pseudo samples are drawn from this many of the likeliest tokens."""
+    average_over: Literal["tokens", "rows"] = "rows"
+    """Divide each of the two losses by its own tokens, as LAMOL does, or both by the rows."""
 
 
 @register
@@ -44,6 +47,24 @@ class LamolT(GenerativeMethod):
 
     def fit(self, lesson: Lesson, rows: list[Row]) -> None:
         self.train(lesson, rows + self.replay(lesson))
+
+    def loss(self, rows: Sequence[Row], lesson: Lesson, progress: float) -> Tensor:
+        return continuation_loss(self.decoder, self.averaged(rows), self.shared_modules)[0]
+
+    def averaged(self, rows: Sequence[Row]) -> list[Continuation]:
+        """The rows, weighted so that their losses add up to a mean.
+
+        Over tokens, `sequence_weight` is LAMOL's lambda: however long the rows are, it is the
+        weight of all their tokens together.
+        """
+        settings, whole, answers = self.settings, len(rows), len(rows)
+        if settings.average_over == "tokens":
+            answers = sum(len(row.answer) for row in rows)
+            whole = answers + sum(len(r.prefix[1:]) + len(r.utterance + r.postfix) for r in rows)
+        return [
+            row.answering(settings.sequence_weight / whole, settings.answer_weight / answers)
+            for row in rows
+        ]
 
     def replay(self, lesson: Lesson) -> list[Row]:
         """Pseudo rows, from equally many attempts for each generation token."""
