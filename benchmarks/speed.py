@@ -25,7 +25,7 @@ from trainers.methods.encoder.ple import balance, distillation_loss
 from trainers.methods.encoder.prototypes import Episodes, similarity_loss
 from trainers.methods.generative.answers import Answers
 from trainers.methods.generative.replay import Pseudo
-from trainers.models.generation import BATCH_ROWS, generate, top_k
+from trainers.models.generation import BATCH_ROWS, at, generate, top_k
 from trainers.spec import make_spec
 from trainers.storage import Store
 from trainers.stream import build_method, run_stream
@@ -165,6 +165,7 @@ def generation(bench: Bench) -> Figures:
     model.load_state_dict(method.decoder.model.state_dict())
     batch, blank = BATCH_ROWS[bench.device] // 2, [()] * (len(texts) // 2)
     stop = [prompt.postfix[0], prompt.end]
+    ends = at(*stop)
 
     def peer_answers() -> None:
         rows = [[*prompt.prefix, *u, *prompt.postfix] for u in prompt.utterances(texts)]
@@ -172,7 +173,7 @@ def generation(bench: Bench) -> Figures:
 
     answers = {"ours": lambda: method.predict(texts, task.name), "peer": peer_answers}
     samples: dict[str, Callable[[], object]] = {
-        "ours": lambda: generate(method.decoder, prompt.prefix, blank, longest, stop, top_k(50)),
+        "ours": lambda: generate(method.decoder, prompt.prefix, blank, longest, ends, top_k(50)),
         "peer": lambda: plain_generate(
             model, [prompt.prefix] * len(blank), longest, stop, batch, do_sample=True, top_k=50
         ),

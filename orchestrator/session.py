@@ -20,6 +20,7 @@ from orchestrator.tracking.runs import Entry
 from orchestrator.tracking.streams import log_final_model, log_stream, stream_params
 from orchestrator.tracking.tracker import Tracker
 from trainers.hashing import digest
+from trainers.lesson import cautions
 from trainers.metrics import mean
 from trainers.spec import StreamSpec
 
@@ -150,6 +151,8 @@ class Session:
         each_task = self.job.kind == "run" and status.done and not err.is_terminal
         worked = status.device or (each_task and status.done < len(spec.order))
         if worked and (record := read_record(self.store, spec)) and record.stages:
+            for text in (text for s in record.stages for text in cautions(s.task, s.notes)):
+                self.warn_once(text)
             score = mean(scores["score"] for scores in record.stages[-1].dev.values())
             scored = "" if score is None else f", dev score {score:.1f}"
             say(f"{name}: {len(record.stages)} of {len(spec.order)} tasks{scored}", "dim")

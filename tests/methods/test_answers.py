@@ -8,7 +8,7 @@ from trainers.cache import Cache
 from trainers.data.task import Example, Slot
 from trainers.errors import InputError
 from trainers.methods.generative.answers import NO_SLOT, Answers
-from trainers.methods.generative.prompts import PROMPTS, Prompt
+from trainers.methods.generative.prompts import PROMPTS, Prompt, words
 from trainers.models.backbone import Backbone
 
 WORD = st.text('ab:;\\_-."é東', min_size=1, max_size=4)
@@ -83,6 +83,25 @@ def test_invented_slots_count_as_predictions_but_are_not_known():
     found = answers.read("city: Oslo; colour: red; no colon; city:; city: Rome", "red Rome")
     assert [slot.value for slot in found.slots] == ["Oslo", "red", "Rome"]
     assert answers.known(found).slots == (Slot("city", "Rome", 4, 8),)
+
+
+@pytest.mark.parametrize(
+    "answer", ["", "Rome", "city:", "city: Rome; ci", "city: Oslo", "to: Rome"]
+)
+def test_a_malformed_answer_is_not_replayed_as_a_row_with_fewer_slots(answer):
+    assert knowing("slots", annotated([("city", "x")])).accept(answer, "to Rome") is None
+
+
+@given(PAIRS)
+def test_a_sound_answer_is_replayed(pairs):
+    row = annotated(pairs)
+    answers = knowing("slots", row)
+    assert answers.write(answers.accept(" " + answers.write(row), row.text)) == answers.write(row)
+
+
+@pytest.mark.parametrize(("text", "count"), [("don\u2019t go", 2), ("Việt Nam", 2), ("東京へ", 4)])
+def test_only_unspaced_scripts_count_characters_as_words(text, count):
+    assert words(text) == count
 
 
 @given(st.text("a:;\\ \n", max_size=20), st.text("a:;\\ ", max_size=10))

@@ -1,14 +1,14 @@
 """DCL: its loss against the paper's equations, its replay, and its tuning modes."""
 
 import copy
-import functools
 
 import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
+import search_spaces
 from trainers.data.task import Example, Task
-from trainers.lesson import Lesson
+from trainers.lesson import Lesson, cautions
 from trainers.methods.generative import replay
 from trainers.methods.generative.dcl import DCL, annealing
 from trainers.methods.generative.replay import Pseudo, pseudo_samples
@@ -101,32 +101,41 @@ def test_lambda_rises_from_0_to_1_four_times_in_a_task():
     assert [annealing(x) for x in progress] == pytest.approx([0.04, 0.5, 1, 1, 0.04, 0.5, 0.04, 1])
 
 
-@pytest.fixture(scope="module")
+JOINT = search_spaces.load("joint", "space")
+
+
+@pytest.fixture
 def joint_loss(trained, demo):
-    @functools.cache
     def loss(**settings):
-        method, _ = trained("dcl", tuning="prefix_adapter", replay_ratio=0, **settings)
+        method, _ = trained("dcl", replay_ratio=0, **JOINT["set"] | settings)
+        method.decoder.head.mul_(20)  # on flat logits, eq. 7's tau^2 cancels the temperature
         pseudo, _, real = mixed_rows(method, demo)
         move(method)
-        return method.footprint().trainable_parameters, loss_of(method, pseudo + real).item()
+        return method, loss_of(method, pseudo + real)
 
     return loss
 
 
 @pytest.mark.parametrize(
-    ("setting", "value", "resizes"),
+    ("setting", "weight", "axis"),
     [
-        ("prefix_length", 3, True),
-        ("adapter_rank", 4, True),
-        ("latent_dim", 16, True),
-        ("kd_alpha", 0.2, False),
-        ("kd_temperature", 0.05, False),
+        ("prefix_length", "shared_modules.prefixes.0", 1),
+        ("adapter_rank", "shared_modules.adapters.0.down.weight", 0),
+        ("latent_dim", "latent.heads.to_output.weight", 1),
     ],
 )
-def test_each_setting_of_the_joint_space_acts(joint_loss, setting, value, resizes):
-    (size, loss), (other_size, other_loss) = joint_loss(), joint_loss(**{setting: value})
-    assert abs(loss - other_loss) > 1e-3
-    assert (size != other_size) == resizes
+def test_each_size_of_the_joint_space_gives_that_many_live_units(joint_loss, setting, weight, axis):
+    for value in JOINT["search"][setting][:2]:
+        method, loss = joint_loss(**{setting: value})
+        [gradient] = torch.autograd.grad(loss, method.parts.get_parameter(weight))
+        live = gradient.movedim(axis, 0).flatten(1).any(1)
+        assert len(live) == value and live.sum() > 0.7 * value  # a ReLU may be off on five rows
+
+
+@pytest.mark.parametrize("setting", ["kd_alpha", "kd_temperature"])
+def test_each_distillation_setting_of_the_joint_space_changes_the_loss(joint_loss, setting):
+    low, high = (joint_loss(**{setting: end})[1] for end in JOINT["search"][setting].values())
+    assert abs(low - high) > 1e-3
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])
@@ -165,6 +174,7 @@ def test_sampling_gives_up_on_a_model_that_writes_nothing_usable(trained, demo):
     assert pseudo_samples(method, lesson, lambda task, count: attempts.append(count)) == []
     assert sum(attempts) == 5 * replay.MOST_ATTEMPTS
     assert lesson.notes == {"pseudo_samples": 0, "pseudo_rejected": 100}
+    assert "next was learned without replay" in cautions("next", lesson.notes)[0]
 
 
 @pytest.fixture(scope="module")
@@ -232,10 +242,14 @@ def test_z_from_the_prior_decides_what_is_sampled(streams, demo, monkeypatch):
     assert len(pseudo_samples(method, lesson, method.draw_from_prior)) > 3 * len(method.learned)
 
 
-def test_a_task_of_terse_utterances_is_still_replayed(quick_spec, teach, demo):
-    texts = {"yes": "agree", "sure": "agree", "no": "refuse", "never": "refuse"}
-    terse = Task("terse", tuple(Example(*pair) for pair in texts.items()))
-    method = build_method(quick_spec("dcl", min_steps=60, learning_rate=0.01))
-    teach(method, terse)
+@pytest.mark.parametrize(
+    "texts",
+    [["yes", "sure", "no", "never"], [f'play "{song}" for me' for song in ("rain", "home")]],
+    ids=["terse", "with a quotation"],
+)
+def test_unusual_utterances_are_still_replayed(quick_spec, teach, demo, texts):
+    method = build_method(quick_spec("dcl", **THOROUGH | {"min_steps": 80}))
+    teach(method, Task("unusual", tuple(Example(text, "reply") for text in texts)))
+    torch.manual_seed(0)
     replayed = pseudo_samples(method, Lesson("home", demo["home"].train))
     assert {row.example.text for row, _ in replayed} & set(texts)

@@ -6,7 +6,7 @@ from trainers.models import generation
 from trainers.models.backbone import Backbone
 from trainers.models.continuations import Continuation, hidden_states, surprise
 from trainers.models.decoder import ARCHITECTURES, Decoder
-from trainers.models.generation import among, generate, top_k
+from trainers.models.generation import among, at, generate, top_k
 
 PROMPTS = [(5, 6, 7, 8), (9, 10)]
 ROWS = [list(range(20 + n, 20 + n + length)) for n, length in enumerate([3, 70, 1, 12, 30, 30, 8])]
@@ -40,9 +40,9 @@ def test_rows_that_share_prompts_get_the_stock_models_losses(decoder):
 
 def test_greedy_generation_is_the_stock_models(decoder, monkeypatch):
     monkeypatch.setitem(generation.BATCH_ROWS, "cpu", 4)
-    free = generate(decoder, PROMPTS[0], ROWS, 30, ())
+    free = generate(decoder, PROMPTS[0], ROWS, 30, at())
     stop = [free[0][2], free[3][11], free[4][5]]  # so that rows finish at different times
-    ours = generate(decoder, PROMPTS[0], ROWS, 30, stop)
+    ours = generate(decoder, PROMPTS[0], ROWS, 30, at(*stop))
     rows = [[*PROMPTS[0], *row] for row in ROWS]
     stock = plain_generate(decoder.model, rows, 30, stop, 1, do_sample=False)
     assert ours == stock
@@ -52,7 +52,7 @@ def test_greedy_generation_is_the_stock_models(decoder, monkeypatch):
 def test_generation_sees_the_prefix_adapters_and_shift_that_training_does(decoder, modules):
     shift, blank = torch.randn(9, 2 * decoder.width), [[]] * 9
     stop = set(range(0, 1000, 6))
-    written = generate(decoder, PROMPTS[0], blank, 40, stop, modules=modules, shift=shift)
+    written = generate(decoder, PROMPTS[0], blank, 40, at(*stop), modules=modules, shift=shift)
     rows = [Continuation(PROMPTS[0], tokens) for tokens in written]
     states = hidden_states(decoder, rows, modules, shift)
     assert [(state @ decoder.head.T).argmax(1).tolist() for state in states] == written
@@ -61,7 +61,7 @@ def test_generation_sees_the_prefix_adapters_and_shift_that_training_does(decode
 def test_constrained_generation_writes_only_the_answers_given(decoder):
     answers = [[40, 41, 2], [40, 2], [50, 51, 52, 2]]
     assert all(
-        row in answers for row in generate(decoder, PROMPTS[0], ROWS, 9, {2}, among(answers))
+        row in answers for row in generate(decoder, PROMPTS[0], ROWS, 9, at(2), among(answers))
     )
 
 

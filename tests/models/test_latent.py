@@ -96,6 +96,12 @@ def test_standardising_takes_out_each_tasks_mean():
     assert scaled[:, 0].tolist() == pytest.approx([-1, 1, -1, 1], abs=1e-4)
 
 
+def test_a_row_alone_with_its_task_is_still_read():
+    features, groups = torch.tensor([[1.0], [3.0], [8.0]]), torch.tensor([0, 0, 1])
+    centred = torch.tensor([[-1.0], [1.0], [4.0]])
+    torch.testing.assert_close(standardise(features, groups), centred / 6**0.5)
+
+
 def test_a_wide_simplex_steers_as_strongly_as_a_narrow_one(tiny):
     def strength(dimension):
         latent = make_latent(tiny, "dirichlet", dimension)

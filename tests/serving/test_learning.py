@@ -25,6 +25,12 @@ def test_every_row_is_learned_and_labels_come_back_as_written(tmp_path, table, q
     assert [(answer.text, answer.intent) for answer in answers] == rows
 
 
+def test_it_says_when_utterances_are_shortened(tmp_path, table, quick, pairs):
+    rows = [*pairs["home"], ("dim " * 200, pairs["home"][0][1])]
+    [note] = everlearn.learn(tmp_path / "new", table("house.csv", rows), settings=quick).notes
+    assert "house has 1 utterance(s) longer than max_tokens" in note
+
+
 def test_a_new_task_changes_no_answer_about_an_old_one(model, pairs, demo):
     unseen = [row.text for row in demo["travel"].test]
     before = everlearn.predict(model, unseen, "travel")

@@ -71,6 +71,12 @@ class Encoder(nn.Module):
             self.tokenizer, texts, self.cache, truncation=True, max_length=self.max_tokens
         )
 
+    def overlong(self, texts: Sequence[str]) -> int:
+        """How many of the texts lose their ends."""
+        limit = self.max_tokens
+        rows = tokenise(self.tokenizer, texts, self.cache, truncation=True, max_length=limit + 1)
+        return sum(len(row) > limit for row in rows)
+
     def forward(
         self,
         rows: Sequence[Tokens],

@@ -1,6 +1,6 @@
 """Batched generation with a key/value cache. The prompt is computed once; finished rows leave."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -17,6 +17,12 @@ BATCH_ROWS = {"cpu": 128, "cuda": 1024}
 CACHE_GROWTH = 8
 Chooser = Callable[[Tensor, Sequence[list[int]]], Tensor]
 """From rows' logits and what they have written so far, to their next tokens."""
+Stop = Callable[[list[int]], bool]
+"""From what a row has written, to whether it is finished."""
+
+
+def at(*tokens: int) -> Stop:
+    return lambda written: written[-1] in tokens
 
 
 def greedy(logits: Tensor, written: Sequence[list[int]]) -> Tensor:
@@ -54,12 +60,12 @@ def generate(
     prompt: Tokens,
     rows: Sequence[Tokens],
     limit: int,
-    stop: Collection[int],
+    stop: Stop,
     choose: Chooser = greedy,
     modules: PrefixAdapter = NO_MODULES,
     shift: Tensor | None = None,
 ) -> list[list[int]]:
-    """What follows `prompt` and each row: at most `limit` tokens, up to and with a `stop` token.
+    """What follows `prompt` and each row: at most `limit` tokens, until `stop` says so.
 
     `shift` has a vector for each row, which acts from the prompt's last token on.
     """
@@ -73,10 +79,9 @@ def generate(
         hidden = cache.start(prompt, [rows[index] for index in live])
         for length in range(1, limit + 1):
             tokens = choose(logits_of(hidden, head), [written[i] for i in live])
-            chosen = tokens.tolist()
-            for index, token in zip(live, chosen, strict=True):
+            for index, token in zip(live, tokens.tolist(), strict=True):
                 written[index].append(token)
-            going = np.flatnonzero([token not in stop for token in chosen])
+            going = np.flatnonzero([not stop(written[index]) for index in live])
             if length == limit or not len(going):
                 break
             live = live[going]

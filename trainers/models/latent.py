@@ -68,9 +68,11 @@ def standardise(features: Tensor, groups: Tensor) -> Tensor:
     """How each row differs from the batch's other rows of its task, at unit variance.
 
     A language model's states are nearly alike for all utterances. Taken as they are, they would
-    give every row the same posterior, and the decoder would learn to ignore z.
+    give every row the same posterior, and the decoder would learn to ignore z. A row that is the
+    only one of its task is set against the whole batch.
     """
-    together = (groups[:, None] == groups).to(features.dtype)
+    alike = groups[:, None] == groups
+    together = (alike | (alike.sum(1, keepdim=True) == 1)).to(features.dtype)
     centred = features - together @ features / together.sum(1, keepdim=True)
     return centred * (centred.square().mean(0) + 1e-5).rsqrt()
 

@@ -58,7 +58,7 @@ def learn(
             notes += check_readable(model.method.context.backbone, each.name, each.train)
         lessons, counts = _plan(model, tasks, again)
         for place, (name, rows) in enumerate(lessons.items(), 1):
-            teach(model, name, rows, watch, final=place == len(lessons))
+            notes += teach(model, name, rows, watch, final=place == len(lessons))
             notes += _cautions(model, name, rows)
         if lessons:
             _commit(folder, model)

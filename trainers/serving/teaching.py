@@ -12,11 +12,12 @@ from trainers.data.targets import classes_of
 from trainers.data.task import Example, Rows
 from trainers.errors import InputError
 from trainers.evaluation import threshold
-from trainers.lesson import Lesson
+from trainers.lesson import Lesson, cautions
 from trainers.methods.base import Method
 from trainers.methods.encoder.modular import Modular
 from trainers.methods.generative.base import GenerativeMethod
 from trainers.methods.generative.replay import ReplaySettings, pseudo_samples
+from trainers.metrics import Scores
 from trainers.serving.folder import Learned
 from trainers.serving.model import DIGITS, Model
 from trainers.training import seeded
@@ -28,21 +29,33 @@ LEAST_REPLAY = 50
 """Pseudo samples of each old task, however few the new rows are."""
 Watch = Callable[[str, str, int, int], None]
 """Told of the task, the phase, the step and the number of steps."""
+Learn = Callable[[Rows], None]
 
 
 def unwatched(task: str, phase: str, step: int, steps: int) -> None:
     pass
 
 
-def teach(model: Model, task: str, rows: Rows, watch: Watch, final: bool = True) -> None:
-    """Learn from every row. For `modular`, the rows replace those that the task had."""
+def teach(model: Model, task: str, rows: Rows, watch: Watch, final: bool = True) -> list[str]:
+    """Learn from every row, and return what the user must be told of it.
+
+    For `modular`, the rows replace those that the task had.
+    """
+    notes: Scores = {}
+
+    def learn(some: Rows) -> None:
+        lesson = Lesson(task, some, final=final, progress=partial(watch, task), notes=notes)
+        with seeded(model.manifest.seed, task, "learning"):
+            model.method.learn(lesson)
+        lesson.history()  # raises if training diverged
+
     method, tasks = model.method, model.manifest.tasks
     labels, old = classes_of(rows, model.target), tasks.get(task)
     if isinstance(method, Modular):
-        _learn(method, task, rows, watch, final)
+        learn(rows)
         least = threshold(method.held_out_confidences(task))
     elif isinstance(method, GenerativeMethod) and isinstance(method.settings, ReplaySettings):
-        least = _teach_with_replay(model, method, task, rows, watch)
+        least = _teach_with_replay(model, method, task, rows, learn)
         if old:  # a few new rows say little about the whole task
             labels, least = labels | set(old.labels), min(least or 1, old.threshold)
     elif old:
@@ -51,13 +64,14 @@ def teach(model: Model, task: str, rows: Rows, watch: Watch, final: bool = True)
             "learned. Give the rows a task of their own with --task, or use --method modular."
         )
     else:
-        least = _teach_twice(model, task, rows, watch)
+        least = _teach_twice(model, task, rows, learn)
     tasks[task] = Learned(labels=sorted(labels), threshold=round(least, DIGITS))
     model.manifest.stream = None
+    return cautions(task, notes)
 
 
 def _teach_with_replay(
-    model: Model, method: GenerativeMethod, task: str, rows: Rows, watch: Watch
+    model: Model, method: GenerativeMethod, task: str, rows: Rows, learn: Learn
 ) -> float:
     """Learn without the held-out rows, calibrate on them, and end with a short pass over all.
 
@@ -75,14 +89,14 @@ def _teach_with_replay(
 
     ratio = settings.replay_ratio and max(settings.replay_ratio, len(probes.train) / len(kept))
     method.settings = settings.model_copy(update={"replay_ratio": ratio})
-    _learn(method, task, kept, watch)
+    learn(kept)
     least = threshold(_confidences(method, task, [row.text for row in held]))
     if held:
         short = {
             k: math.ceil(CLOSING_SHARE * getattr(settings, k)) for k in ("epochs", "min_steps")
         }
         method.settings = method.settings.model_copy(update=short)
-        _learn(method, task, rows, watch)
+        learn(rows)
     method.settings = settings
 
     for name, texts in made.items():
@@ -92,26 +106,19 @@ def _teach_with_replay(
     return least
 
 
-def _teach_twice(model: Model, task: str, rows: Rows, watch: Watch) -> float:
+def _teach_twice(model: Model, task: str, rows: Rows, learn: Learn) -> float:
     """Rehearse without the held-out rows, calibrate on them, then go back and learn from all."""
     kept, held = hold_out(rows, HELD_SHARE, task)
     least = 0.0
     if held:
         state = copy.deepcopy(model.method.state()) if model.manifest.tasks else None
-        _learn(model.method, task, kept, watch)
+        learn(kept)
         least = threshold(_confidences(model.method, task, [row.text for row in held]))
         model.reset()
         if state:
             model.method.restore(state)
-    _learn(model.method, task, rows, watch)
+    learn(rows)
     return least
-
-
-def _learn(method: Method, task: str, rows: Rows, watch: Watch, final: bool = True) -> None:
-    lesson = Lesson(task, rows, final=final, progress=partial(watch, task))
-    with seeded(method.context.seed, task, "learning"):
-        method.learn(lesson)
-    lesson.history()  # raises if training diverged
 
 
 def _confidences(method: Method, task: str, texts: Sequence[str]) -> list[float]:

@@ -68,6 +68,8 @@ class EncoderMethod(Method):
 
     def learn(self, lesson: Lesson) -> None:
         self.intents[lesson.name] = list(by_intent(lesson.train))
+        if cut := self.encoder.overlong([row.text for row in lesson.train]):
+            lesson.notes["shortened_utterances"] = cut
         self._latest = None
         self.fit(lesson)
         self._latest = None

@@ -53,6 +53,12 @@ class Answers:
         slots = [s for s in row.slots or () if s.name in self.words and s.start is not None]
         return row._replace(slots=tuple(slots))
 
+    def accept(self, answer: str, text: str) -> Example | None:
+        """The example, if it is fit to learn from: `read` passes over what it cannot parse."""
+        row = self.read(answer, text)
+        sound = self.known(row) == row and self.write(row).split() == answer.split()
+        return row if sound else None
+
     def _labels(self, row: Example) -> list[str]:
         return [str(row.intent)] if self.target == "intent" else [s.name for s in row.slots or ()]
 

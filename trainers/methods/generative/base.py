@@ -16,7 +16,7 @@ from trainers.methods.generative.prompts import PROMPTS, Prompt, Row, words
 from trainers.models.backbone import Backbone
 from trainers.models.continuations import Continuation, continuation_loss, surprise
 from trainers.models.decoder import Decoder, check_decoder
-from trainers.models.generation import Chooser, among, generate, greedy
+from trainers.models.generation import Chooser, among, at, generate, greedy
 from trainers.models.prefix_adapter import NO_MODULES, PrefixAdapter
 from trainers.state import State
 from trainers.training import optimise, shuffled_batches, size, trainable
@@ -169,15 +169,19 @@ class GenerativeMethod(Method):
 
     # Predicting
 
-    def label(self, texts: Sequence[str], task: str, choose: Chooser = greedy) -> list[Example]:
-        """Texts with the labels that the model writes for them."""
+    def answer(self, texts: Sequence[str], task: str, choose: Chooser = greedy) -> list[list[int]]:
+        """What the model writes after each text and its question."""
         prompt, longest = self.prompt(task), self.longest[task][1]
         limit = longest if self.context.target == "intent" else min(2 * longest + 16, prompt.room)
         questions = [utterance + prompt.postfix for utterance in prompt.utterances(texts)]
-        written = generate(
-            self.decoder, prompt.prefix, questions, limit, {prompt.end}, choose, self.modules(task)
+        stop = at(prompt.end)
+        return generate(
+            self.decoder, prompt.prefix, questions, limit, stop, choose, self.modules(task)
         )
-        answers = [prompt.text(tokens) for tokens in written]
+
+    def label(self, texts: Sequence[str], task: str, choose: Chooser = greedy) -> list[Example]:
+        """Texts with the labels that the model writes for them."""
+        answers = map(self.prompt(task).text, self.answer(texts, task, choose))
         return list(map(self.answers[task].read, answers, texts))
 
     def predict(self, texts: Sequence[str], task: str) -> list[Prediction]:

@@ -119,6 +119,8 @@ class DCL(GenerativeMethod):
     def probe_latent(self, lesson: Lesson) -> None:
         """Does z matter? Reconstruct unseen rows from their own z, and from each other's."""
         unseen = sample(lesson.dev or lesson.train, PROBED_ROWS, self.rng(lesson.name, "probe"))
+        if len(unseen) < 2:
+            return
         probes = self.prompt(lesson.name).reconstructing([row.text for row in unseen])
         shift = self.latent.shift(self.latent(probes)[1].sample())
         for name, used in ("own", shift), ("shuffled", shift.roll(1, 0)):

@@ -18,7 +18,7 @@ from trainers.methods.generative.prompts import Prompt, Row
 from trainers.methods.generative.replay import SHOWN_SAMPLES, ReplaySettings
 from trainers.methods.registry import register
 from trainers.models.continuations import Continuation, continuation_loss, surprise
-from trainers.models.generation import generate, top_k
+from trainers.models.generation import at, generate, top_k
 
 QUESTIONS = {"intent": "what is the intent?", "slots": "what are the slots and values?"}
 
@@ -99,7 +99,7 @@ class LamolT(GenerativeMethod):
             first.prefix,
             [[]] * count,
             limit,
-            {first.end},
+            at(first.end),
             choose,
             self.shared_modules,
         )
@@ -109,8 +109,8 @@ class LamolT(GenerativeMethod):
         """The texts that ask this task's question once, and answer it with the task's labels."""
         question, answers = self.around(prompt.task)[1], prompt.answers
         parts = [text.split(question) for text in written if text.count(question) == 1]
-        examples = [answers.read(answer, text.strip()) for text, answer in parts if text.strip()]
-        return prompt.rows([e for e in examples if answers.known(e) == e and prompt.fits(e)])
+        examples = [answers.accept(answer, text.strip()) for text, answer in parts if text.strip()]
+        return prompt.rows([example for example in examples if example and prompt.fits(example)])
 
 
 @register

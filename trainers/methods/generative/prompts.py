@@ -1,5 +1,6 @@
 """Utterances and labels as a language model's tokens, by the prompts of DCL's Appendix A."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ PROMPTS: dict[Target, tuple[str, str]] = {
         '"? Answer:',
     ),
 }
+UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\ud7ff]")
+"""Thai to Burmese, Khmer, and the scripts of Japanese, Chinese and Korean."""
 
 
 class Row(NamedTuple):
@@ -106,6 +109,10 @@ class Prompt:
             for example, utterance, answer in zip(examples, utterances, answers, strict=True)
         ]
 
+    def closes(self, tokens: Sequence[int]) -> bool:
+        """Whether they end in the quote that ends an utterance, and not one that it has opened."""
+        return tokens[-1] == self.postfix[0] and self.text(tokens[:-1]).count('"') % 2 == 0
+
     def text(self, tokens: Sequence[int]) -> str:
         return self.tokenizer.decode(
             tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
@@ -118,4 +125,4 @@ class Prompt:
 
 def words(text: str) -> int:
     """In scripts that are written without spaces, each character counts as a word."""
-    return len(text.split()) + sum("\u0e00" <= character <= "\ud7ff" for character in text)
+    return len(text.split()) + len(UNSPACED.findall(text))

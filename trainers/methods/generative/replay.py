@@ -64,11 +64,14 @@ def _sample_task(
     method: GenerativeMethod, task: str, wanted: int, steer: Steering
 ) -> tuple[list[Pseudo], int]:
     """Usable samples, and the attempts made. To be usable, an utterance must come to an end, be
-    new, have three words unless real ones are shorter, and get a label that the task has."""
+    new, have three words unless real ones are shorter, and get a sound answer of known labels."""
     prompt, answers = method.prompt(task), method.answers[task]
-    limit, close = method.longest[task][0] + 1, prompt.postfix[0]
+    limit, least = method.longest[task][0] + 1, min(MIN_WORDS, method.usual_words[task])
     choose, modules = top_k(method.settings.top_k), method.modules(task)
-    least = min(MIN_WORDS, method.usual_words[task])
+
+    def stop(tokens: list[int]) -> bool:
+        return tokens[-1] == prompt.end or prompt.closes(tokens)
+
     found: list[Pseudo] = []
     seen: set[str] = set()
     attempts = 0
@@ -78,17 +81,21 @@ def _sample_task(
         if (count := min(count, MOST_ATTEMPTS * wanted - attempts)) <= 0:
             break
         attempts += count
-        shifts, stop = steer(task, count), {close, prompt.end}
+        shifts = steer(task, count)
         written = generate(
             method.decoder, prompt.prefix, [()] * count, limit, stop, choose, modules, shifts
         )
         fresh = {}
         for index, tokens in enumerate(written):
             text = prompt.text(tokens[:-1])
-            if tokens[-1] == close and words(text) >= least and text not in seen:
+            if prompt.closes(tokens) and words(text) >= least and text not in seen:
                 seen.add(text)
                 fresh[text] = None if shifts is None else shifts[index]
-        labelled = [row for row in method.label(list(fresh), task) if answers.known(row) == row]
-        fitting = [row for row in labelled if prompt.fits(row)]
+        labelled = [
+            answers.accept(prompt.text(tokens), text)
+            for text, tokens in zip(fresh, method.answer(list(fresh), task), strict=True)
+            if tokens[-1] == prompt.end
+        ]
+        fitting = [row for row in labelled if row and prompt.fits(row)]
         found += [Pseudo(row, fresh[row.example.text]) for row in prompt.rows(fitting)]
     return found, attempts
