@@ -29,6 +29,7 @@ docker:
     - --env MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false
     - --env MLFLOW_MODEL_CATALOG_URI=
     - --env RAY_USAGE_STATS_ENABLED=0
+    - "--env RAY_USAGE_STATS_REPORT_URL=disabled:"
 
 head_node_type: head
 available_node_types:

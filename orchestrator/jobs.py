@@ -22,6 +22,8 @@ class Trial(BaseModel):
     """(Tasks learned, the dev value that the pruner saw)."""
     streams: list[str] = []
     error: str | None = None
+    outage: bool = False
+    """It failed for want of a file, a disk or a network, so the next command runs it again."""
 
 
 class Sweep(BaseModel):
@@ -54,6 +56,9 @@ class Job(BaseModel):
     def write(self, store: Store) -> None:
         self.updated = time.time()
         (store / "jobs").write(f"{self.key}.json", self.model_dump_json().encode())
+
+    def delete(self, store: Store) -> None:
+        (store / "jobs").delete(f"{self.key}.json")
 
     @classmethod
     def read(cls, store: Store, key: str) -> "Job | None":

@@ -19,8 +19,9 @@ from orchestrator.tracking.jobs import close_runs
 from orchestrator.tracking.runs import Entry
 from orchestrator.tracking.streams import log_final_model, log_stream, stream_params
 from orchestrator.tracking.tracker import Tracker
+from trainers.cautions import cautions
+from trainers.errors import InputError
 from trainers.hashing import digest
-from trainers.lesson import cautions
 from trainers.metrics import mean
 from trainers.spec import StreamSpec
 
@@ -50,6 +51,10 @@ class Session:
         self.workspace, self.store = planner.workspace, planner.workspace.store
         name = digest(job.key, str(self.workspace.folder))
         self.site = Site(self.store, name, uuid.uuid4().hex)
+        self.earlier = Job.read(self.store, job.key)
+        """The job as the last such command left it."""
+        if self.earlier:
+            job.arms, job.notes = self.earlier.arms, self.earlier.notes
         self.slots = 0
         self.tracker = Tracker(self.workspace, job.key, warn)
         self.display = Display()
@@ -165,8 +170,6 @@ def open_session(planner: Planner, job: Job, root: Entry) -> Iterator[Session]:
     workspace.create()
     waiting = cache(lambda: warn("Another command is running this very job. Waiting for it."))
     with (workspace.local / "locks").lock(job.key, waiting), ExitStack() as stack:
-        if earlier := Job.read(workspace.store, job.key):
-            job.arms, job.notes = earlier.arms, earlier.notes
         session = Session(planner, job, root, stack)
         tracker = session.tracker
         session.site.open()
@@ -186,6 +189,8 @@ def open_session(planner: Planner, job: Job, root: Entry) -> Iterator[Session]:
                 status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
                 tracker.put("the end", partial(close_runs, status=status))
                 tracker.drain(0)
+            elif isinstance(error, InputError) and not session.earlier:  # it never began
+                job.delete(workspace.store)
             raise
         finally:
             session.site.close()

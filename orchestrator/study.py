@@ -11,6 +11,7 @@ from orchestrator.jobs import Job
 from orchestrator.launch.site import Stream, read_record
 from orchestrator.plan import Planner
 from orchestrator.session import Outcome, Session, open_session
+from orchestrator.statistics import analyse_study
 from orchestrator.tracking.jobs import log_summary
 from orchestrator.tracking.runs import Entry
 from trainers.errors import InputError
@@ -44,9 +45,12 @@ def study(config: StudyConfig) -> Outcome:
         for first, *_ in streams.values():
             session.log_model(first)
         analysis = analyse(session, streams)
-        count = sum(len(method["runs"]) for method in analysis["methods"].values())
-        files = {"study.json": json.dumps(analysis, indent=1)}
-        summary = partial(log_summary, entry=root, store=session.store, analysis=analysis)
+        whole = analysis  # MLflow shows all that the job has run, as its report does
+        if any(len(job.arms[label]) > len(group) for label, group in streams.items()):
+            whole = analyse_study(job.records(session.store))
+        count = sum(len(method["runs"]) for method in whole["methods"].values())
+        files = {"study.json": json.dumps(whole, indent=1)}
+        summary = partial(log_summary, entry=root, store=session.store, analysis=whole)
         failed = bool(session.problems)
         session.tracker.put("the study", partial(summary, step=count, files=files, failed=failed))
     add_run_ids(session, analysis, streams)
@@ -84,8 +88,6 @@ def run_grids(session: Session, grids: Grids, title: str) -> dict[str, list[Stre
 
 
 def analyse(session: Session, streams: Mapping[str, Sequence[Stream]]) -> dict[str, Any]:
-    from orchestrator.statistics import analyse_study
-
     return analyse_study(
         {
             label: [record for each in group if (record := read_record(session.store, each.spec))]

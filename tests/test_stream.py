@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 
@@ -31,7 +32,7 @@ def test_a_stream_fills_a_triangle_and_keeps_one_checkpoint(spec, demo, store):
         filled = [[cell is not None for cell in row] for row in record.matrix(split)]
         assert filled == [[True, False, False], [True, True, False], [True, True, True]]
     kept = {name for name in stream_folder(store, spec.key).names() if not name.endswith(".lock")}
-    assert kept == {"record.json", "state-3.json", "state-3.safetensors"}
+    assert kept == {"record.json", "state-3.json", "state-3.safetensors", "trained.json"}
     assert Record.read(stream_folder(store, spec.key)) == record
     assert json.loads(json.dumps(record.summary(), allow_nan=False))["tasks"] == list(spec.order)
 
@@ -65,6 +66,18 @@ def test_a_save_cut_short_resumes_from_the_task_before(spec, demo, store, tmp_pa
     events = []
     assert run_stream(spec, demo, store, watch=events.append).matrix("dev") == whole.matrix("dev")
     assert events[0].done == 1
+
+
+def test_without_locks_a_slower_twin_undoes_nothing(spec, demo, store, monkeypatch):
+    monkeypatch.setattr(Store, "lock", lambda *_: nullcontext())  # as on S3
+    folder, faster = stream_folder(store, spec.key), []
+
+    def overtake(progress):
+        faster[:] = faster or [run_stream(spec, demo, store)]
+        assert Record.read(folder).finished
+
+    assert [run_stream(spec, demo, store, watch=overtake)] == faster
+    assert folder.exists("state-3.safetensors")
 
 
 def test_divergence_is_an_error_and_saves_nothing(spec, demo, store):

@@ -1,7 +1,7 @@
 """Work that does not depend on the task order, done once and shared between streams."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import safetensors.torch
 from torch import Tensor
@@ -16,14 +16,25 @@ class Cache:
 
     store: Store | None = None
     waiting: Callable[[], None] = lambda: None
+    trained: set[str] = field(default_factory=set, compare=False)
+    """The files used so far that came from training."""
 
     def get(
-        self, kind: str, key: object, compute: Callable[[], dict[str, Tensor]]
+        self,
+        kind: str,
+        key: object,
+        compute: Callable[[], dict[str, Tensor]],
+        trained: bool = False,
     ) -> dict[str, Tensor]:
-        """What `compute` returns, on the CPU. `key` is JSON-like and covers all that it reads."""
+        """What `compute` returns, on the CPU. `key` is JSON-like and covers all that it reads.
+
+        What is `trained` is particular to some settings, and is deleted when they lose a sweep.
+        """
         if self.store is None:
             return _on_cpu(compute())
         name = f"{kind}-{digest(key)}.safetensors"
+        if trained:
+            self.trained.add(name)
         with self.store.lock(name, self.waiting):
             if (saved := self.store.read(name)) is not None:
                 return safetensors.torch.load(saved)

@@ -50,19 +50,3 @@ class Lesson:
             parts = np.array_split(np.arange(len(values)), min(len(values), HISTORY_POINTS))
             found[name] = [(int(part[-1]) + 1, float(values[part].mean())) for part in parts]
         return found
-
-
-def cautions(task: str, notes: Scores) -> list[str]:
-    """Those of a lesson's notes that the user must be told."""
-    found = []
-    if cut := notes.get("shortened_utterances"):
-        found.append(
-            f"{task} has {cut:.0f} utterance(s) longer than max_tokens. "
-            "Their labels are kept, but their ends are not read."
-        )
-    if notes.get("pseudo_samples") == 0:
-        found.append(
-            f"No pseudo sample was usable, so {task} was learned without replay, and older tasks "
-            "may be forgotten. More epochs or a higher learning_rate may help."
-        )
-    return found

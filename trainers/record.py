@@ -13,6 +13,9 @@ from trainers.storage import Store
 FORMAT = 1
 Scored = Literal["dev", "test"]
 
+TRAINED = "trained.json"
+"""In a stream's folder: the files of the cache that came from training with its settings."""
+
 
 def stream_folder(store: Store, key: str) -> Store:
     """Where the stream with this key keeps its record and its latest state."""

@@ -17,7 +17,7 @@ from trainers.methods.base import Context, Method
 from trainers.methods.registry import find_method
 from trainers.metrics import Scores, mean
 from trainers.models.backbone import Backbone
-from trainers.record import Closing, Record, Scored, Stage, stream_folder
+from trainers.record import TRAINED, Closing, Record, Scored, Stage, stream_folder
 from trainers.spec import StreamSpec
 from trainers.state import State
 from trainers.storage import Store
@@ -63,13 +63,18 @@ def run_stream(
             watch(Progress(done, spec.order[done - (phase == "saved")], phase, step, steps))
 
         scope = digest(spec.code, spec.revision, torch.device(device).type, spec.salt)
-        method = build_method(spec, device, Cache(store / "cache" / scope, lambda: tell("waiting")))
+        cache = Cache(store / "cache" / scope, lambda: tell("waiting"))
+        method = build_method(spec, device, cache)
         if record.stages:
             method.restore(State.load(folder, record.state_name))
         while not record.finished:
             seen = [tasks[name] for name in spec.order[: len(record.stages) + 1]]
             record.stages.append(_Step(method, record, seen, tell).run())
-            _checkpoint(method, record, folder)
+            stored = Record.read(folder)  # an object store has no locks: a twin may be ahead
+            if stored and stored.finished:
+                return stored
+            if not stored or len(stored.stages) < len(record.stages):
+                _checkpoint(method, record, folder, {f"{scope}/{name}" for name in cache.trained})
             tell("saved")
         return record
 
@@ -89,8 +94,10 @@ def build_method(
         return kind(settings, context)
 
 
-def _checkpoint(method: Method, record: Record, folder: Store) -> None:
+def _checkpoint(method: Method, record: Record, folder: Store, trained: set[str]) -> None:
     """The record is written last and names its state, so a save cut short is never resumed."""
+    if trained:
+        folder.write_json(TRAINED, sorted(trained.union(folder.read_json(TRAINED) or ())))
     method.state().save(folder, record.state_name)
     record.write(folder)
     current = {f"{record.state_name}.json", f"{record.state_name}.safetensors"}

@@ -31,7 +31,8 @@ def execute(arguments: Sequence[str]) -> int:
         app(spread(arguments, "--data"), prog_name="everlearn")
     except SystemExit as end:
         if end.code == 130:
-            say("Interrupted. The same command continues from here.", "yellow")
+            but = ", without --fresh," if "--fresh" in arguments else ""
+            say(f"Interrupted. The same command{but} continues from here.", "yellow")
         return end.code if isinstance(end.code, int) else int(end.code is not None)
     except InputError as error:
         say(f"Error: {error}", "red")

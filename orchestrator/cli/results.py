@@ -65,7 +65,7 @@ def write_and_log(workspace: "Workspace", output: Path | None = None) -> Path:
 
 
 @options_of(WorkspaceConfig)
-def ui(port: Port = 5000, browser: Browser = True, **options: Any) -> None:
+def ui(port: Port = 5000, browser: Browser = True, as_json: Json = False, **options: Any) -> None:
     """Serve MLflow's UI on a workspace, on loopback."""
     from orchestrator.launch import janitor
     from orchestrator.tracking.runs import find_experiment
@@ -93,7 +93,10 @@ def ui(port: Port = 5000, browser: Browser = True, **options: Any) -> None:
             time.sleep(0.2)
         mind()
         if server.poll() is None:
-            out.print(f"MLflow is at {url}\nStop it with Ctrl-C.", soft_wrap=True)
+            if as_json:
+                print_json({"url": url})
+            else:
+                out.print(f"MLflow is at {url}\nStop it with Ctrl-C.", soft_wrap=True)
             if browser and sys.stdout.isatty():
                 typer.launch(url)
         server.wait()

@@ -79,3 +79,5 @@ def _confirmation(analysis: Document) -> None:
     for title, make in zip(titles, (scores_table, comparisons_table), strict=True):
         if (table := make(dict(analysis))).rows:
             print_table(title, table.header, table.rows)
+    for note in analysis["notes"]:
+        warn(note)

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
@@ -49,6 +49,16 @@ def is_finished(stream: Stream, site: Site) -> bool:
     return record is not None and record.finished
 
 
+def _take(waiting: deque[Stream], running: Iterable[Stream]) -> Stream | None:
+    """The next stream, but not one whose twin is running: that would take a worker to wait."""
+    busy = {stream.spec.key for stream in running}
+    for place, stream in enumerate(waiting):
+        if stream.spec.key not in busy:
+            del waiting[place]
+            return stream
+    return None
+
+
 def _on_ray(
     waiting: deque[Stream],
     site: Site,
@@ -76,8 +86,10 @@ def _on_ray(
 
     try:
         while waiting or running:
-            while waiting and len(running) < lanes:
-                stream = waiting.popleft()
+            while len(running) < lanes and (stream := _take(waiting, running.values())):
+                if is_finished(stream, site):
+                    end(stream, Status(end="finished"))
+                    continue
                 running[stream.id] = stream
                 # A daemon, so that Ctrl-C need not wait for a run that has no node yet.
                 threading.Thread(target=run, args=[stream], daemon=True).start()

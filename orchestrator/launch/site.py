@@ -37,6 +37,8 @@ class Status(BaseModel):
     step: int = 0
     steps: int = 0
     error: str | None = None
+    outage: bool = False
+    """The error lay in the surroundings, not in the settings."""
     device: str | None = None
     reservation: str | None = None
     """The Ray placement group that the worker holds."""

@@ -62,7 +62,8 @@ def work(
         if not own_error:
             raise
         folder.write("error.txt", traceback.format_exc().encode())
-        return Status(end="failed", error=f"{type(error).__name__}: {error}".strip(": ")[:1000])
+        cause = f"{type(error).__name__}: {error}".strip(": ")[:1000]
+        return Status(end="failed", error=cause, outage=isinstance(error, OSError | InputError))
     return Status(end="finished", device=device)
 
 

@@ -26,7 +26,6 @@ from trainers.data.orders import Order, random_orders
 from trainers.errors import InputError
 
 REUSED_ORDERS = "The search used every order, so only the confirmation's seeds are fresh."
-SECOND_LOOK = "An earlier best trial of this sweep has been scored on test too."
 
 
 def sweep(config: SweepConfig) -> Outcome:
@@ -55,11 +54,13 @@ def sweep(config: SweepConfig) -> Outcome:
     path = Path(folder.root + folder.folder)
     files, tags, streams, analysis = {}, {}, {}, None
     with open_session(planner, job, root) as session:
-        ledger = Ledger(path / "optuna.db", space, found, config.seed)
-        search = Search(session, config, ledger, arms, orders, seeds)
+        before = (session.earlier and session.earlier.sweep) or Sweep()
+        ledger = Ledger(path / "optuna.db", space, found, config.seed, before.trials)
+        search = Search(session, config, ledger, arms, orders, seeds, confirmed=before.best)
         search.run()
         if found.best is None:
-            session.problems.append("No trial finished, so there is no best setting.")
+            cause = found.trials[-1].error
+            session.problems.append(f"No trial finished, so none is the best. The last: {cause}")
         else:
             best = search.arm(found.trials[found.best])
             files["best.yaml"] = _run_config(planner, best, orders[0])
@@ -71,7 +72,7 @@ def sweep(config: SweepConfig) -> Outcome:
             tags = {"best_trial": found.best, **locate(session.store, exported)}
         trials = [_describe(trial) for trial in found.trials]
         files["trials.json"] = json.dumps(trials, indent=1)
-        job.write(session.store)
+        search.save()
         summary = partial(log_summary, entry=root, store=session.store, analysis=analysis)
         failed = bool(session.problems)
         step = len(trials) + sum(map(len, streams.values()))
@@ -120,17 +121,14 @@ def plan_space(planner: Planner, config: SweepConfig, order: Order) -> tuple[dic
 def _confirm(search: Search, best: Arm) -> dict[str, list[Stream]]:
     """The best setting and its method's defaults on test, with orders and seeds not yet seen."""
     config, session, job = search.config, search.session, search.session.job
-    count = max(1, config.confirm_orders)
+    if not (count := config.confirm_orders):
+        return {}
     orders = random_orders(search.orders[0], count, config.seed, search.orders)
     seeds = range(max(search.seeds) + 1, max(search.seeds) + 1 + config.confirm_seeds)
     grids = {
         label: session.planner.grid(arm, orders or search.orders[:count], seeds)
         for label, arm in {"best": best, "defaults": search.arms[best.kind.name]}.items()
     }
-    if job.arms and job.arms["best"][0] != next(iter(grids["best"].values())).key:
-        job.arms, job.notes = {}, list(dict.fromkeys([*job.notes, SECOND_LOOK]))
-    if not config.confirm_orders:
-        return {}
     if not orders and REUSED_ORDERS not in job.notes:
         job.notes.append(REUSED_ORDERS)
     return run_grids(session, grids, "Confirming on test")
@@ -151,6 +149,6 @@ def _run_config(planner: Planner, arm: Arm, order: Order) -> str:
 
 def _describe(trial: Trial) -> dict[str, Any]:
     return {
-        **trial.model_dump(exclude={"progress", "streams"}),
+        **trial.model_dump(exclude={"progress", "streams", "outage"}),
         "value": trial.values[0] if trial.values else None,
     }

@@ -1,6 +1,7 @@
 """A sweep's Optuna study, from which it is continued after any kind of stop."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -12,6 +13,7 @@ from orchestrator.jobs import Sweep, Trial
 from search_spaces.space import Space
 from trainers.hashing import derive_seed
 
+NAME = "sweep"
 RANDOM_TRIALS = 8
 STATES: dict[Any, Any] = {
     "running": TrialState.RUNNING,
@@ -24,21 +26,21 @@ STATES: dict[Any, Any] = {
 class Ledger:
     """Keeps `sweep`, which reports and running trials read, in step with the study."""
 
-    def __init__(self, file: Path, space: Space, sweep: Sweep, seed: int) -> None:
+    def __init__(
+        self, file: Path, space: Space, sweep: Sweep, seed: int, stored: Sequence[Trial] = ()
+    ) -> None:
+        """`stored` is the job's copy of the trials, which outlasts the loss of this machine."""
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         file.parent.mkdir(parents=True, exist_ok=True)
         self.space, self.sweep, self.seed = space, sweep, seed
         self.storage = optuna.storages.RDBStorage(f"sqlite:///{quote(str(file))}")
-        directions = list(sweep.objectives.values())
-        self.study = optuna.create_study(
-            storage=self.storage, study_name="sweep", directions=directions, load_if_exists=True
-        )
-        if not self.study.trials:
-            for method in space.methods:
-                self.study.enqueue_trial(space.defaults(method))
-        sweep.trials = [_trial(t) for t in self.study.trials if t.state != TrialState.WAITING]
-        self.interrupted = [trial.number for trial in sweep.trials if trial.state == "running"]
+        self._open()
         self.started = time.monotonic() - self.study.user_attrs.get("seconds", 0)
+        known = max(self._trials(), stored, key=len)
+        if not known or known is stored or any(trial.outage for trial in known):
+            self._rebuild(known)
+        sweep.trials = self._trials()
+        self.interrupted = [trial.number for trial in sweep.trials if trial.state == "running"]
         self._choose()
 
     @property
@@ -66,17 +68,44 @@ class Ledger:
     def tell(self, trial: Trial) -> None:
         self.sweep.trials[trial.number] = trial
         self.study.set_user_attr("seconds", self.seconds)
-        if trial.state == "running":
-            return
+        if trial.state != "running":
+            self._close(trial)
+            self._choose()
+
+    def _open(self) -> None:
+        directions = list(self.sweep.objectives.values())
+        self.study = optuna.create_study(
+            storage=self.storage, study_name=NAME, directions=directions, load_if_exists=True
+        )
+
+    def _trials(self) -> list[Trial]:
+        return [_trial(each) for each in self.study.trials if each.state != TrialState.WAITING]
+
+    def _rebuild(self, trials: Sequence[Trial]) -> None:
+        """A study of these trials, in which those that an outage ended are to be run again.
+
+        Optuna lets no finished trial change.
+        """
+        optuna.delete_study(study_name=NAME, storage=self.storage)
+        self._open()
+        self.study.set_user_attr("seconds", self.seconds)
+        for trial in trials:
+            self.study.enqueue_trial(trial.params)
+            self.space.draw(self.study.ask())
+            if trial.state != "running" and not trial.outage:
+                self._close(trial)
+        for method in list(self.space.methods)[len(trials) :]:
+            self.study.enqueue_trial(self.space.defaults(method))
+
+    def _close(self, trial: Trial) -> None:
         live = self._live(trial.number)
-        live.set_user_attr("outcome", trial.model_dump(include={"progress", "error"}))
+        live.set_user_attr("outcome", trial.model_dump(include={"progress", "error", "outage"}))
         if trial.state == "pruned" and trial.progress:  # the sampler ranks it by how far it came
             live.report(*reversed(trial.progress[-1]))  # type: ignore[arg-type]
         self.study.tell(live, trial.values or None, STATES[trial.state])
-        self._choose()
 
     def _live(self, number: int) -> optuna.Trial:
-        study = self.storage.get_study_id_from_name(self.study.study_name)
+        study = self.storage.get_study_id_from_name(NAME)
         held = self.storage.get_trial_id_from_study_id_trial_number(study, number)
         return optuna.Trial(self.study, held)
 

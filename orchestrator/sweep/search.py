@@ -12,9 +12,10 @@ from optuna.trial import FixedTrial
 from orchestrator.config import SweepConfig
 from orchestrator.display import say
 from orchestrator.jobs import Trial, read_jobs
-from orchestrator.launch.site import Status, Stop, Stream, read_record
+from orchestrator.launch.site import Status, Stream, read_record
 from orchestrator.plan import Arm
 from orchestrator.session import Session
+from orchestrator.sweep.discard import discard
 from orchestrator.sweep.ledger import Ledger
 from orchestrator.sweep.trial import TrialPlan, run_trial
 from orchestrator.tracking.jobs import log_trial
@@ -22,7 +23,8 @@ from orchestrator.tracking.runs import Entry
 from trainers.data.orders import Order
 from trainers.errors import InputError
 from trainers.record import stream_folder
-from trainers.storage import Store
+
+SECOND_LOOK = "An earlier best trial of this sweep has been scored on test too."
 
 
 @dataclass
@@ -33,6 +35,8 @@ class Search:
     arms: Mapping[str, Arm]
     orders: Sequence[Order]
     seeds: Sequence[int]
+    confirmed: int | None
+    """The trial that the job's arms, if it has any, score on test."""
 
     def run(self) -> None:
         session, self.sweep = self.session, self.ledger.sweep
@@ -48,6 +52,7 @@ class Search:
         for trial in self.sweep.trials:
             if trial.state != "running":
                 self._catch_up(trial)
+        self.save()
         if self.ledger.has_next(self.config.trials, self.config.minutes):
             session.start(arm.method for arm in self.arms.values())
             session.send_tasks()
@@ -86,12 +91,20 @@ class Search:
 
     def report(self, trial: Trial) -> None:
         self.ledger.tell(trial)
-        self.session.job.write(self.session.store)
+        self.save()
         self._log(trial)
         if trial.state != "running":
             say(describe(trial))
             self.kept.update(trial.streams)
             self._tidy()
+
+    def save(self) -> None:
+        """Write the job. A new leader does not inherit the old one's test scores."""
+        job = self.session.job
+        if job.arms and self.sweep.best != self.confirmed:
+            job.arms, job.notes = {}, list(dict.fromkeys([*job.notes, SECOND_LOOK]))
+        self.confirmed = self.sweep.best
+        job.write(self.session.store)
 
     def tick(self) -> None:
         done = sum(trial.state != "running" for trial in self.sweep.trials)
@@ -133,8 +146,7 @@ class Search:
             if trial.state == "running" or trial.number in (self.sweep.best, *self.sweep.pareto)
             for key in trial.streams
         }
-        for key in self.kept - needed:
-            _discard_state(stream_folder(self.session.store, key))
+        discard(self.session.store, self.kept - needed, needed)
         self.kept &= needed
 
 
@@ -159,14 +171,3 @@ def describe(trial: Trial) -> str:
 
 def short(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
-
-
-def _discard_state(folder: Store) -> None:
-    def in_use() -> None:
-        raise Stop
-
-    if any(name.startswith("state-") for name in folder.names()):
-        with suppress(Stop), folder.lock("stream", in_use):
-            for name in folder.names():
-                if name.startswith("state-"):
-                    folder.delete(name)

@@ -42,11 +42,10 @@ def run_trial(
                 current = [record] if record else []
                 break
             finished.append(record)
-        before, trial.progress = (
-            trial.progress,
-            objective.progress(plan.objective, finished + current),
-        )
-        return len(trial.progress) > len(before)
+        records, before = finished + current, len(trial.progress)
+        if sum(len(record.stages) for record in records) > before:
+            trial.progress = objective.progress(plan.objective, records)
+        return len(trial.progress) > before
 
     def judge(ends: Ends) -> None:
         tick()
@@ -61,8 +60,8 @@ def run_trial(
 
     ends = launch(plan.streams, plan.site, plan.lanes, judge)
     advance()
-    if errors := [end.error for end in ends.values() if end.end == "failed"]:
-        trial.state, trial.error = "failed", errors[0]
+    if failed := next((end for end in ends.values() if end.end == "failed"), None):
+        trial.state, trial.error, trial.outage = "failed", failed.error, failed.outage
     elif len(finished) < len(plan.streams):
         trial.state = "pruned"
     elif None in (values := objective.values(plan.objective, finished)):

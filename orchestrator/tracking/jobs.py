@@ -23,6 +23,8 @@ def log_trial(runs: Runs, entry: Entry, trial: Trial, sweep: Sweep) -> None:
         points = [(f"dev/{name}", value, 0) for name, value in values]
         points += [("dev/progress", value, step) for step, value in trial.progress]
         tags = {"state": trial.state} | ({"error": trial.error} if trial.error else {})
+        if run.logged == "failed":  # in an outage
+            runs.forget_error(run)
         runs.log(run, points, tags=tags, logged=trial.state)
     runs.set_status(run, TRIAL_STATUSES.get(trial.state, "RUNNING"))
 

@@ -87,6 +87,11 @@ class Runs:
             self.client.set_tag(run.id, LOGGED, logged)
             run.logged = logged
 
+    def forget_error(self, run: Run) -> None:
+        """That of an earlier attempt."""
+        if "error" in self.client.get_run(run.id).data.tags:
+            self.client.delete_tag(run.id, "error")
+
     def set_status(self, run: Run, status: str) -> None:
         if status == run.status:
             return

@@ -108,8 +108,7 @@ def _log_result(runs: Runs, run: Run, record: Record) -> None:
     from orchestrator.report.figures import matrix_figure, svg
 
     client, order = runs.client, record.spec.order
-    if "error" in client.get_run(run.id).data.tags:  # of an earlier attempt
-        client.delete_tag(run.id, "error")
+    runs.forget_error(run)
     for split in _splits(record):
         rows = [[task, *row] for task, row in zip(order, record.matrix(split), strict=True)]
         _log_table(runs, run, f"{split}_matrix.json", ["after learning", *order], rows)

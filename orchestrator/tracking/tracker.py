@@ -20,6 +20,7 @@ class Tracker:
         self.runs: Runs | None = None
         self.queue: dict[str, Action] = {}
         self.errors: Counter[str] = Counter()
+        self.lost: set[str] = set()
         self.retry_at = 0.0
         self.down = False
 
@@ -39,6 +40,7 @@ class Tracker:
                 self._failed(name, error)
             else:
                 del self.queue[name], self.errors[name]
+                self.lost.discard(name)
                 self.down = False
 
     def drain(self, patience: float) -> bool:
@@ -48,7 +50,7 @@ class Tracker:
         while self.queue and self.retry_at < deadline:
             time.sleep(max(0, self.retry_at - time.monotonic()))
             self.flush()
-        return not self.queue and MOST_ERRORS not in self.errors.values()
+        return not (self.queue or self.lost)
 
     def run_id(self, entry: Entry) -> str | None:
         return self.runs.known[entry.id].id if self.runs and entry.id in self.runs.known else None
@@ -67,4 +69,7 @@ class Tracker:
         self.errors[name] += 1
         if self.errors[name] >= MOST_ERRORS:
             self.warn(f"Could not log {name} to MLflow. {cause}")
-            del self.queue[name]
+            del self.queue[name], self.errors[name]
+            self.lost.add(name)
+        elif self.errors[name] > 1:  # its artifact store may need a moment
+            self.retry_at = time.monotonic() + RETRY_SECONDS

@@ -7,8 +7,9 @@ import torch
 from torch.nn.functional import cross_entropy
 
 import search_spaces
+from trainers.cautions import cautions
 from trainers.data.task import Example, Task
-from trainers.lesson import Lesson, cautions
+from trainers.lesson import Lesson
 from trainers.methods.generative import replay
 from trainers.methods.generative.dcl import DCL, annealing
 from trainers.methods.generative.replay import Pseudo, pseudo_samples

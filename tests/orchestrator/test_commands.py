@@ -139,6 +139,19 @@ def test_a_study_is_paired_and_grows(command, config, control, workspace, here):
     assert any(name.endswith(".tex") for name in written["tables"])
 
 
+def test_mlflow_shows_all_that_a_study_has_run(command, config, workspace):
+    file = config(methods=[DIAL], **PAIR)
+    command("study", file, "--orders", 2, "--seeds", 1, *QUICK)
+    result = command("study", file, "--orders", 1, "--seeds", 2, *QUICK)
+    points = workspace.client().get_metric_history(result["run_id"], "dial/mean")
+    assert sorted(point.step for point in points) == [2, 3]
+
+
+def test_a_job_that_can_never_start_is_not_kept(command, config, workspace):
+    command("run", config(method=DIAL), "--cpus-per-stream", 1000, status=2)
+    assert read_jobs(workspace.store) == []
+
+
 def test_naming_arms_picks_them(command, config):
     arms = {name: {"method": DIAL, "set": {"size": size}} for size, name in enumerate("ABC")}
     file = config(arms=arms, orders=[["home", "music"]], seeds=[7], set={"lc.epochs": 2})

@@ -1,13 +1,14 @@
 """Sweeps in this process: the same search, trials and launcher as on Ray."""
 
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.jobs import Trial, read_jobs
 from orchestrator.sweep import objective
-from orchestrator.sweep.command import SECOND_LOOK
-from orchestrator.sweep.search import share_slots
+from orchestrator.sweep.search import SECOND_LOOK, share_slots
 from tests.orchestrator.harness import DIAL, PLUGINS, check_runs
 from trainers.record import Record, Stage, stream_folder
 from trainers.serving.folder import Folder
@@ -70,7 +71,39 @@ def test_failed_trials_are_recorded_and_the_sweep_goes_on(command, config, works
 
 def test_a_sweep_without_a_finished_trial_exits_1(command, config):
     file = config(search={"size": [1, 2]}, set={"mishap": "raise"}, **SMALL)
-    assert command("sweep", file, "--trials", 1, *QUICK, status=1)["best"] is None
+    result = command("sweep", file, "--trials", 1, *QUICK, status=1)
+    assert result["best"] is None and "as arranged" in result["errors"][0]
+
+
+def test_trials_that_an_outage_ended_are_run_again(command, config, control, workspace):
+    file = config(search={"mishap": ["none", "raise"]}, **SMALL)
+    line, away = ("sweep", file, "--trials", 4, *QUICK), control.folder.with_name("away")
+    control.folder.rename(away)
+    failed = command(*line, status=1)["trials"]
+    away.rename(control.folder)
+    again = command(*line)
+    assert [each["params"] for each in again["trials"]] == [each["params"] for each in failed]
+    assert {each["error"] for each in again["trials"]} == {None, "RuntimeError: as arranged"}
+    assert "error" not in check_runs(workspace.client())["trial 0"].data.tags
+    begun = control.begun()
+    assert command(*line) == again and control.begun() == begun
+
+
+def test_a_sweep_goes_on_from_its_storage_when_the_workspace_is_lost(command, config, control):
+    line = ("sweep", config(search={"skill": {"low": 0.5, "high": 1}}, **SMALL), *QUICK)
+    first = command(*line, "--trials", 3, "--storage", "shared", "--workspace", "lost")
+    begun = control.begun().total()
+    second = command(*line, "--trials", 1, "--storage", "shared")
+    assert second["trials"] == first["trials"] and control.begun().total() == begun
+
+
+def test_what_only_losers_trained_leaves_the_cache(command, here, tiny, workspace):
+    fixed = {"backbone": tiny("bert"), "episodes": 1, "student_episodes": 1}
+    search = {"learning_rate": {"low": 1e-4, "high": 1e-2}}
+    space = SMALL | {"method": "ple", "benchmark": "demo", "set": fixed, "search": search}
+    (here / "space.yaml").write_text(json.dumps(space))
+    command("sweep", "space.yaml", "--trials", 3, *QUICK)
+    assert len(list(workspace.folder.glob("cache/*/teacher-*.safetensors"))) == len(SMALL["tasks"])
 
 
 def test_budgets_grow_and_draw_the_same_trials(command, config):
@@ -83,7 +116,9 @@ def test_budgets_grow_and_draw_the_same_trials(command, config):
     assert grown["trials"] == straight["trials"]
 
 
-def test_a_sweep_remembers_its_looks_at_test_and_exports_its_winner(command, config, workspace):
+def test_a_sweep_remembers_its_looks_at_test_and_exports_its_winner(
+    command, config, workspace, monkeypatch
+):
     file = config(search={"decay": [0, 0.125]}, **SMALL)
 
     def sweep(trials, confirm_orders):
@@ -93,6 +128,10 @@ def test_a_sweep_remembers_its_looks_at_test_and_exports_its_winner(command, con
     _, confirmed = sweep(1, 1)
     _, skipped = sweep(1, 0)
     assert skipped.arms == confirmed.arms != {}
+    with monkeypatch.context() as patch:  # the new leader has no test score until it is confirmed
+        patch.setattr("orchestrator.sweep.command._confirm", lambda *_: 1 / 0)
+        command("sweep", file, "--trials", 4, *QUICK, status=1)
+    assert read_jobs(workspace.store)[0].arms == {}
     grown, job = sweep(4, 0)
     assert grown["best"]["params"] == {"decay": 0}
     assert (job.arms, grown["notes"]) == ({}, [SECOND_LOOK])

@@ -59,3 +59,14 @@ def test_results_outlast_a_tracker_that_stays_down(
     second = command(*line)
     assert workspace.client().get_run(second["run_id"]).data.metrics["score"] == 87.5
     assert set(control.begun().values()) == {1}
+
+
+def test_a_result_that_the_artifact_store_refuses_is_logged_next_time(
+    command, config, workspace, monkeypatch
+):
+    line = ["run", config(method=DIAL, tasks="travel,home"), "--no-ray", "--json"]
+    with monkeypatch.context() as patch:
+        patch.setattr("orchestrator.tracking.tracker.RETRY_SECONDS", 0)
+        patch.setattr("mlflow.MlflowClient.log_dict", lambda *_: 1 / 0)
+        assert "does not have all the results" in command(*line, status=1)["errors"][0]
+    assert workspace.client().get_run(command(*line)["run_id"]).data.metrics["score"] == 87.5

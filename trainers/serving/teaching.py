@@ -7,12 +7,13 @@ from functools import partial
 
 import numpy as np
 
+from trainers.cautions import cautions
 from trainers.data.splits import hold_out
 from trainers.data.targets import classes_of
 from trainers.data.task import Example, Rows
 from trainers.errors import InputError
 from trainers.evaluation import threshold
-from trainers.lesson import Lesson, cautions
+from trainers.lesson import Lesson
 from trainers.methods.base import Method
 from trainers.methods.encoder.modular import Modular
 from trainers.methods.generative.base import GenerativeMethod

@@ -62,7 +62,10 @@ class Reader:
             return self._compute(texts, adapter)
         weights = hashlib.sha256(safetensors.torch.save(adapter.state_dict())).hexdigest()
         key = (texts, self.encoder.max_tokens, weights)
-        saved = cache.get("depths", key, lambda: {"features": self._compute(texts, adapter)})
+        trained = adapter is not NO_MODULES
+        saved = cache.get(
+            "depths", key, lambda: {"features": self._compute(texts, adapter)}, trained
+        )
         return saved["features"].to(self.encoder.device)
 
     @torch.no_grad()

@@ -110,7 +110,8 @@ class Modular(EncoderMethod):
                 return {**adapter.state_dict(), "losses": losses}
 
             deciding = settings.model_dump(include=set(AdapterSettings.model_fields) - {"backbone"})
-            trained = self.context.cache.get("adapter", (deciding, seed, lesson.name, rows), train)
+            key = (deciding, seed, lesson.name, rows)
+            trained = self.context.cache.get("adapter", key, train, trained=True)
         losses = trained.pop("losses")
         for step, loss in enumerate(losses, 1):
             lesson.log(loss=loss)

@@ -102,7 +102,8 @@ class PLE(PrototypeMethod):
 
         settings = self.settings.model_dump(include=set(LightSettings.model_fields) - {"backbone"})
         key = (settings, self.context.seed, lesson.name, lesson.train)
-        return self.context.cache.get("teacher", key, compute)["features"].to(self.context.device)
+        saved = self.context.cache.get("teacher", key, compute, trained=True)
+        return saved["features"].to(self.context.device)
 
     def train_student(self, lesson: Lesson, teacher: Tensor | None) -> None:
         settings, rng = self.settings, self.rng(lesson.name, "student")

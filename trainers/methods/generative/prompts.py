@@ -110,8 +110,11 @@ class Prompt:
         ]
 
     def closes(self, tokens: Sequence[int]) -> bool:
-        """Whether they end in the quote that ends an utterance, and not one that it has opened."""
-        return tokens[-1] == self.postfix[0] and self.text(tokens[:-1]).count('"') % 2 == 0
+        """Whether they end in the quote that ends an utterance, and not in one of a pair inside."""
+        if tokens[-1] != self.postfix[0]:
+            return False
+        before = self.tokenizer.decode(tokens[:-1])
+        return not before.endswith(" ") and before.count('"') % 2 == 0
 
     def text(self, tokens: Sequence[int]) -> str:
         return self.tokenizer.decode(
