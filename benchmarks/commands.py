@@ -14,14 +14,19 @@ from typing import Any
 
 import psutil
 
-from benchmarks.measure import RESULTS, machine, save
+from benchmarks.measure import RESULTS, machine, parse_parts, save
 
+FOUR_TASKS = "--benchmark cfid-5 --tasks ATIS,SNIPS,MSLU,TOP --set dev_rows=200 --set test_rows=400"
 COMMANDS = {
     "demo": "demo",
     "ple": "run --method ple --benchmark cfid-5 --preset small",
     "modular": "run --method modular --benchmark cfid-5 --preset small",
     "dcl": "run --method dcl --benchmark dcl-intent-mini --preset small --order 2",
+    "study": f"study --methods ple,frozen {FOUR_TASKS} --orders 10 --seeds 1",
+    "sweep": f"sweep ple {FOUR_TASKS} --trials 8 --orders 2 --confirm-orders 3 --confirm-seeds 1",
+    "joint": "sweep joint --benchmark demo --trials 3 --orders 1 --confirm-orders 0",
 }
+LEFT_OUT = ("run_id", "config", "dev")
 
 
 def measure(line: str, workspace: Path) -> dict[str, Any]:
@@ -45,16 +50,25 @@ def measure(line: str, workspace: Path) -> dict[str, Any]:
         "machine": machine(),
         "seconds": time.perf_counter() - started,
         "peak_gigabytes": peak / 1e9,
-        **{key: result[key] for key in ("tasks", "metrics", "test") if key in result},
+        **essentials(result),
     }
+
+
+def essentials(result: Any) -> Any:
+    """A command's JSON, without what is particular to its workspace, or to one run of a study."""
+    if not isinstance(result, dict):
+        return result
+    kept = {key: essentials(value) for key, value in result.items() if key not in LEFT_OUT}
+    if "runs" in kept:
+        kept["runs"] = [{"tasks": run["tasks"], "seed": run["seed"]} for run in kept["runs"]]
+    return kept
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(COMMANDS)}; by default all")
     parser.add_argument("--workspace", type=Path, help="a new folder to keep the runs in")
-    options = parser.parse_args()
-    for name in options.parts or COMMANDS:
+    options = parse_parts(parser, COMMANDS)
+    for name in options.parts:
         with tempfile.TemporaryDirectory() as folder:
             figures = measure(COMMANDS[name], options.workspace or Path(folder))
         save(RESULTS / "commands.json", name, figures)

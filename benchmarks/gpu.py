@@ -17,7 +17,7 @@ from typing import Any
 import torch
 
 from benchmarks import speed
-from benchmarks.measure import RESULTS, machine, save
+from benchmarks.measure import RESULTS, machine, parse_parts, save
 from trainers.spec import make_spec
 from trainers.storage import Store
 from trainers.stream import run_stream
@@ -84,15 +84,14 @@ def measure(part: str, folder: Path) -> dict[str, Any]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
     parser.add_argument("--output", type=Path, default=RESULTS / "gpu.json")
-    options = parser.parse_args()
+    options = parse_parts(parser, PARTS)
     if not torch.cuda.is_available():
         print("There is no GPU here: nothing was run.")
         return 0
     failed = 0
     with tempfile.TemporaryDirectory() as folder:
-        for part in options.parts or PARTS:
+        for part in options.parts:
             if part == "tests":
                 tests = Path(__file__).parents[1] / "tests/methods/test_cuda.py"
                 failed = subprocess.call([sys.executable, "-m", "pytest", "-q", tests])

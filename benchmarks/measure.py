@@ -1,16 +1,27 @@
 """Timing, and writing down what was measured where."""
 
+import argparse
 import json
 import platform
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 
 RESULTS = Path(__file__).parent / "results"
+
+
+def parse_parts(parser: argparse.ArgumentParser, parts: Collection[str]) -> argparse.Namespace:
+    """A script's options, with `parts`: those named on the command line, or else all."""
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    options.parts = options.parts or list(parts)
+    return options
 
 
 def machine(device: str = "cpu") -> str:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from benchmarks.measure import RESULTS, machine, save
+from benchmarks.measure import RESULTS, machine, parse_parts, save
 from orchestrator.config import ArmConfig, JobConfig
 from orchestrator.jobs import Trial, read_jobs
 from orchestrator.plan import Planner
@@ -72,17 +72,19 @@ def everlearn(workspace: Path, line: str, *more: object) -> Cost:
     return timed(command, *line.split(), *more, "--workspace", workspace, "--gpus-per-stream", 0)
 
 
-def cfid(toy: bool) -> list[str]:
+def cfid(toy: bool, tasks: str = TASKS) -> list[str]:
     settings = [f"--set={name}={value}" for name, value in (TOY if toy else ROWS).items()]
-    return ["--benchmark", "cfid-5", "--tasks", TASKS, *settings]
+    return ["--benchmark", "cfid-5", "--tasks", tasks, *settings]
 
 
 def throughput(folder: Path, toy: bool) -> Figures:
     """Two PLE streams that share no work, from when Ray is up until both are done."""
-    found: Figures = {"tasks": TASKS, "streams": 2}
+    tasks = "ATIS,TOP"
+    found: Figures = {"tasks": tasks, "streams": 2}
     for name, workers in {"one_worker": 1, "two_workers": 2}.items():
         workspace, line = folder / name, "study --methods ple --orders 1 --seeds 2 --parallel"
-        found[f"{name}_command_seconds"] = everlearn(workspace, line, workers, *cfid(toy)).seconds
+        cost = everlearn(workspace, line, workers, *cfid(toy, tasks))
+        found[f"{name}_command_seconds"] = cost.seconds
         began = min(file.stat().st_mtime for file in workspace.glob("tasks/*"))
         ended = max(file.stat().st_mtime for file in workspace.glob("streams/*/record.json"))
         found[f"{name}_seconds"] = ended - began
@@ -184,10 +186,9 @@ PARTS: dict[str, Callable[[Path, bool], Figures]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument("--toy", action="store_true", help="check that it runs, and save nothing")
-    options = parser.parse_args()
-    for name in options.parts or PARTS:
+    options = parse_parts(parser, PARTS)
+    for name in options.parts:
         with tempfile.TemporaryDirectory() as folder:
             figures = {"machine": machine(), **PARTS[name](Path(folder), options.toy)}
         if options.toy:

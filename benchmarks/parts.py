@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from benchmarks.measure import RESULTS, machine, save
+from benchmarks.measure import RESULTS, machine, parse_parts, save
 from trainers.data.load import load_dataset
 from trainers.data.spec import DataSpec
 from trainers.data.task import Task
@@ -21,13 +21,8 @@ def public_task(benchmark: str, name: str, shots: int) -> Task:
 
 def main(results: str, **parts: Callable[[Path], dict[str, Any]]) -> None:
     """Run the parts named on the command line, or all, each with a scratch folder."""
-    parser = argparse.ArgumentParser()
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
-    chosen = parser.parse_args().parts or list(parts)
-    if unknown := set(chosen) - set(parts):
-        parser.error(f"no such part: {', '.join(unknown)}")
+    chosen = parse_parts(argparse.ArgumentParser(), parts).parts
     torch.set_num_threads(1)
-    RESULTS.mkdir(exist_ok=True)
     for name in chosen:
         with TemporaryDirectory() as scratch:
             figures = parts[name](Path(scratch))

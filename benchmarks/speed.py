@@ -6,7 +6,9 @@ python -m benchmarks.speed [PART...] [--device cuda] [--encoder NAME] [--decoder
 import argparse
 import resource
 import tempfile
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,7 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.measure import RESULTS, machine, race, save
+from benchmarks.measure import RESULTS, machine, parse_parts, race, save
 from benchmarks.plain import PlainDCL, PlainEncoder, plain_generate
 from trainers.data.load import load_dataset
 from trainers.data.spec import DataSpec
@@ -154,6 +156,36 @@ def dcl_step(bench: Bench) -> Figures:
     return {**versus(seconds, 32 * len(batches), "rows"), "our_peak_gigabytes": peak / 1e9}
 
 
+def paper_steps(bench: Bench) -> Figures:
+    """DCL's first steps with the `paper` preset, GPT-2 included, on each full-size benchmark."""
+    return {name: _first_steps(name, bench.device) for name in ("dcl-intent", "dcl-slot")}
+
+
+class _EnoughError(Exception):
+    pass
+
+
+def _first_steps(benchmark: str, device: str, count: int = 3) -> Figures:
+    dataset, marks = load_dataset(DataSpec.parse({"benchmark": benchmark}), 0), []
+    order = [dataset.tasks[name] for name in dataset.paper_orders[0]]
+    method = build_method(make_spec("dcl", order, target=dataset.target, preset="paper"), device)
+
+    def progress(phase: str, step: int, steps: int) -> None:
+        marks.append(time.perf_counter())
+        if step == count:
+            raise _EnoughError
+
+    lesson = Lesson(order[0].name, order[0].train, progress=progress)
+    with suppress(_EnoughError):
+        method.learn(lesson)
+    return {
+        "training_rows": sum(len(task.train) for task in order),
+        "task": lesson.name,
+        "losses": [loss for _, loss in lesson.history()["loss"]],
+        "seconds_a_step": (marks[-1] - marks[0]) / (count - 1),
+    }
+
+
 def generation(bench: Bench) -> Figures:
     """Answers and pseudo utterances for BANKING77, from a model that has learned when to stop."""
     method, task = bench.build("finetune", epochs=1, min_steps=1), tasks("dcl-intent")["BANKING77"]
@@ -208,20 +240,21 @@ def scaling(bench: Bench) -> Figures:
     }
 
 
-PARTS = {part.__name__: part for part in (dcl_step, encoding, ple_step, generation, scaling)}
+PARTS = {
+    part.__name__: part for part in (dcl_step, encoding, ple_step, generation, scaling, paper_steps)
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--encoder", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--decoder", default="distilbert/distilgpt2")
     parser.add_argument("--output", type=Path, default=RESULTS / "speed.json")
-    options = parser.parse_args()
+    options = parse_parts(parser, PARTS)
     bench = Bench(options.device, options.encoder, options.decoder)
     where = {"machine": machine(options.device), "threads": torch.get_num_threads()}
-    for name in options.parts or PARTS:
+    for name in options.parts:
         save(options.output, name, {**PARTS[name](bench), **where})
 
 
