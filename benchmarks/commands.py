@@ -24,7 +24,7 @@ COMMANDS = {
     "dcl": "run --method dcl --benchmark dcl-intent-mini --preset small --order 2",
     "study": f"study --methods ple,frozen {FOUR_TASKS} --orders 10 --seeds 1",
     "sweep": f"sweep ple {FOUR_TASKS} --trials 8 --orders 2 --confirm-orders 3 --confirm-seeds 1",
-    "joint": "sweep joint --benchmark demo --trials 3 --orders 1 --confirm-orders 0",
+    "joint": "sweep joint --benchmark demo --trials 2 --orders 1 --confirm-orders 0",
 }
 LEFT_OUT = ("run_id", "config", "dev")
 

@@ -12,6 +12,7 @@ import yaml
 
 from benchmarks.accuracy import jobs
 from benchmarks.measure import RESULTS
+from orchestrator.statistics import tables
 
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs/results.md"
@@ -100,6 +101,12 @@ def verdict(gaps: Iterable[float | None], least: float = 0) -> str:
     return f"held ({min(known):+.1f})" if len(known) == len(wanted) else "untested"
 
 
+def markdown(table: tables.Table) -> str:
+    """One of the tables that `everlearn study` prints."""
+    sides = ["---" if column in table.words else "--:" for column in range(len(table.header))]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (table.header, sides, *table.rows))
+
+
 def _place(line: dict[str, Any]) -> tuple[int, list[str]]:
     return line["job"].get("seed", 0), line["tasks"]
 
@@ -112,9 +119,10 @@ def render() -> str:
         undefined=jinja2.StrictUndefined,
     )
     papers = yaml.safe_load((HERE / "papers.yaml").read_text())
-    return template.render(
-        runs=Results(RESULTS), papers=papers, ablations=ABLATIONS, gap=gap, verdict=verdict
-    )
+    commands = json.loads((RESULTS / "commands.json").read_text())
+    data = {"runs": Results(RESULTS), "commands": commands, "papers": papers}
+    helpers = {"gap": gap, "verdict": verdict, "markdown": markdown, "tables": tables}
+    return template.render(**data, **helpers, ablations=ABLATIONS)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 method: dcl
 set:
   tuning: prefix_adapter
+  learning_rate: 2.0e-3 # every trained weight is new, and needs ten times the rate of full tuning
+  latent_rate_factor: 1.0
 search:
   prefix_length: [5, 10, 20, 40]
   adapter_rank: [16, 32, 64, 128, 256]
