@@ -16,14 +16,14 @@ import psutil
 
 from benchmarks.measure import RESULTS, machine, parse_parts, save
 
-FOUR_TASKS = "--benchmark cfid-5 --tasks ATIS,SNIPS,MSLU,TOP --set dev_rows=200 --set test_rows=400"
+CFID = "--benchmark cfid-5 --tasks {} --set dev_rows=200 --set test_rows=400".format
 COMMANDS = {
     "demo": "demo",
     "ple": "run --method ple --benchmark cfid-5 --preset small",
     "modular": "run --method modular --benchmark cfid-5 --preset small",
     "dcl": "run --method dcl --benchmark dcl-intent-mini --preset small --order 2",
-    "study": f"study --methods ple,frozen {FOUR_TASKS} --orders 10 --seeds 1",
-    "sweep": f"sweep ple {FOUR_TASKS} --trials 8 --orders 2 --confirm-orders 3 --confirm-seeds 1",
+    "study": f"study --methods ple,frozen {CFID('ATIS,SNIPS,MSLU,TOP')} --orders 10 --seeds 1",
+    "sweep": f"sweep ple {CFID('SNIPS,MSLU,TOP')} --trials 8 --orders 2 --confirm-seeds 1",
     "joint": "sweep joint --benchmark demo --trials 2 --orders 1 --confirm-orders 0",
 }
 LEFT_OUT = ("run_id", "config", "dev")

@@ -43,11 +43,13 @@ task-free:
 
 dcl-intent-mini:
   - order: [1, 2]
-    method: [dcl, pcll, multi, finetune, ewc, mas, hat, ctr, adaptercl, l2kd, lamol-g, lamol-t, er]
+    method: [dcl, pcll, finetune, ewc, mas, hat, ctr, adaptercl, l2kd, lamol-g, lamol-t, er]
     benchmark: dcl-intent-mini
+  - {order: 1, method: multi, benchmark: dcl-intent-mini}
   - {order: [1, 2], method: dcl, benchmark: dcl-intent-mini, set: {divergence: kl}}
 
 dcl-slot-mini:
   - order: [1, 2]
-    method: [dcl, pcll, multi, finetune]
+    method: [dcl, pcll, finetune]
     benchmark: dcl-slot-mini
+  - {order: 1, method: multi, benchmark: dcl-slot-mini}
