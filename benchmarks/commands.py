@@ -23,7 +23,7 @@ COMMANDS = {
     "modular": "run --method modular --benchmark cfid-5 --preset small",
     "dcl": "run --method dcl --benchmark dcl-intent-mini --preset small --order 2",
     "study": f"study --methods ple,frozen {CFID('ATIS,SNIPS,MSLU,TOP')} --orders 10 --seeds 1",
-    "sweep": f"sweep ple {CFID('SNIPS,MSLU,TOP')} --trials 8 --orders 2 --confirm-seeds 1",
+    "sweep": f"sweep lc {CFID('SNIPS,MSLU,TOP')} --trials 8 --orders 2 --confirm-seeds 1",
     "joint": "sweep joint --benchmark demo --trials 2 --orders 1 --confirm-orders 0",
 }
 LEFT_OUT = ("run_id", "config", "dev")

@@ -62,8 +62,7 @@ class Runs:
 
     def paired_with(self, other: "Runs") -> "Runs":
         """Those of these streams whose seed and order the other has too."""
-        places = [_place(line) for line in other.lines]
-        return Runs([line for line in self.lines if _place(line) in places])
+        return Runs([line for line in self.lines if any(_paired(line, o) for o in other.lines)])
 
 
 class Results:
@@ -107,8 +106,11 @@ def markdown(table: tables.Table) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (table.header, sides, *table.rows))
 
 
-def _place(line: dict[str, Any]) -> tuple[int, list[str]]:
-    return line["job"].get("seed", 0), line["tasks"]
+def _paired(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    """The order changes only `multi`'s shuffling, so one stream of it stands for all orders."""
+    both = one["job"], other["job"]
+    in_order = one["tasks"] == other["tasks"] or any(job.get("method") == "multi" for job in both)
+    return in_order and len({job.get("seed", 0) for job in both}) == 1
 
 
 def render() -> str:
