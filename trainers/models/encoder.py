@@ -72,9 +72,10 @@ class Encoder(nn.Module):
         )
 
     def overlong(self, texts: Sequence[str]) -> int:
-        """How many of the texts lose their ends."""
-        limit = self.max_tokens
-        rows = tokenise(self.tokenizer, texts, self.cache, truncation=True, max_length=limit + 1)
+        """How many of the texts lose their ends. Only those that fill the limit are read again."""
+        limit, cut = self.max_tokens, zip(texts, self.tokens(texts), strict=True)
+        full = [text for text, row in cut if len(row) == limit]
+        rows = tokenise(self.tokenizer, full, Cache(), truncation=True, max_length=limit + 1)
         return sum(len(row) > limit for row in rows)
 
     def forward(
