@@ -2,7 +2,7 @@
 method: dcl
 set:
   tuning: prefix_adapter
-  learning_rate: 2.0e-3 # every trained weight is new, and needs ten times the rate of full tuning
+  learning_rate: 2.0e-3 # every trained weight is new: ten times the rate of full tuning
   latent_rate_factor: 1.0
 search:
   prefix_length: [5, 10, 20, 40]
