@@ -1,6 +1,5 @@
 """Scoring a method on a task's rows."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,11 +8,10 @@ import torch
 from trainers.data.task import Rows, Target, Task
 from trainers.hashing import derive_rng
 from trainers.methods.base import Method, Prediction
-from trainers.metrics import Scores, distinct, intent_scores, slot_scores
+from trainers.metrics import Scores, confusions, distinct, intent_scores, slot_scores
 from trainers.record import Closing, Features, Scored
 from trainers.training import sample
 
-CONFUSIONS = 20
 PLOTTED_INTENTS, PLOTTED_ROWS, PLOTTED_AXES = 10, 200, 16
 CALIBRATION_ROWS = 100
 REJECTED_SHARE = 0.05
@@ -37,9 +35,8 @@ def examine(method: Method, task: Task, split: Scored, closing: Closing) -> Scor
     texts = [row.text for row in rows]
     predictions = method.predict(texts, task.name)
     if target == "intent":
-        pairs = Counter((row.intent, p.intent) for row, p in zip(rows, predictions, strict=True))
-        wrong = [(gold, str(guess), n) for (gold, guess), n in pairs.most_common() if gold != guess]
-        closing.confusions[task.name] = wrong[:CONFUSIONS]
+        gold, guessed = ([str(each.intent) for each in side] for side in (rows, predictions))
+        closing.confusions[task.name] = confusions(gold, guessed)
         if (features := method.embed(texts, task.name)) is not None:
             closing.features[task.name] = _project(features, rows, task.name)
     for name, predict in method.variants().items():

@@ -73,6 +73,12 @@ def intent_scores(gold: Sequence[str | None], predicted: Sequence[str | None]) -
     }
 
 
+def confusions(gold: Sequence[str], guessed: Sequence[str]) -> list[tuple[str, str, int]]:
+    """The twenty commonest mistakes: an intent, what it was taken for, and how often."""
+    wrong = Counter(pair for pair in zip(gold, guessed, strict=True) if pair[0] != pair[1])
+    return [(*pair, count) for pair, count in wrong.most_common(20)]
+
+
 def slot_scores(gold: Sequence[Iterable[Slot]], predicted: Sequence[Iterable[Slot]]) -> Scores:
     """F1 averaged over the slot types in the gold data as `score`, and micro F1.
 

@@ -20,9 +20,11 @@ class Store:
 
     root: str
     folder: str = ""
+    mode: int = 0o666
+    """The most that a new file on a disk permits."""
 
     def __truediv__(self, name: str) -> "Store":
-        return Store(self.root, f"{self.folder}/{name}")
+        return Store(self.root, f"{self.folder}/{name}", self.mode)
 
     @property
     def is_local(self) -> bool:
@@ -54,7 +56,7 @@ class Store:
         partial = Path(f"{path}.{uuid.uuid4().hex}.partial")
         partial.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("wb") as file:
+            with open(partial, "wb", opener=lambda at, how: os.open(at, how, self.mode)) as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())

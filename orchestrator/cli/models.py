@@ -95,7 +95,7 @@ def remove(
     """Remove intents or a task from a model, with their examples."""
     from trainers.serving.learning import remove as start
 
-    _report(start(model_dir, intents or (), task), as_json)
+    _report(start(model_dir, intents or None, task), as_json)
 
 
 def predict(

@@ -81,3 +81,30 @@ def test_training_rows_beside_a_test_split_are_not_scored(loaded, pairs, table, 
         everlearn.evaluate(loaded, table("a.csv", rows, ("text", "intent", "split")))["rows"] == 2
     )
     assert "3 other rows" in caplog.text
+
+
+def test_listed_splits_are_scored_like_their_folder(loaded, tmp_path, table, pairs):
+    (tmp_path / "travel").mkdir()
+    rows = pairs["travel"]
+    files = [table("travel/train.csv", rows[3:]), table("travel/test.csv", rows[:3])]
+    scores = everlearn.evaluate(loaded, files)
+    assert scores["rows"] == 3
+    assert scores == everlearn.evaluate(loaded, tmp_path / "travel")
+
+
+def test_labels_in_another_case_are_scored_as_those_learned(loaded, pairs):
+    shouted = [(text, intent.upper()) for text, intent in pairs["travel"]]
+    assert everlearn.evaluate(loaded, shouted) == everlearn.evaluate(loaded, pairs["travel"])
+
+
+def test_a_data_frame_or_half_a_character_gets_a_clear_error(loaded):
+    from pandas import DataFrame
+
+    frame = DataFrame({"text": ["hi"], "intent": ["greet"]})
+    with pytest.raises(InputError, match="utterances alone"):
+        loaded.predict(frame)
+    with pytest.raises(InputError, match="rows of a data frame"):
+        everlearn.evaluate(loaded, frame)
+    with pytest.raises(InputError, match="half of a character"):
+        loaded.predict("hi \ud83d")
+    assert [answer.text for answer in loaded.predict(frame["text"])] == ["hi"]

@@ -128,3 +128,21 @@ def test_a_truncated_file_is_reported(model, pattern):
     file.write_bytes(file.read_bytes()[:100])
     with pytest.raises(InputError, match="damaged"):
         everlearn.load(model)
+
+
+def test_an_index_cannot_lead_to_a_pickle(model):
+    [backbone] = model.glob("backbone-*")
+    weights = safetensors.torch.load_file(backbone / "model.safetensors")
+    torch.save(weights, backbone / "shard.bin")
+    (backbone / "model.safetensors").rename(backbone / "model-1.safetensors")
+    index = {"metadata": {}, "weight_map": dict.fromkeys(weights, "shard.bin")}
+    (backbone / "model.safetensors.index.json").write_text(json.dumps(index))
+    with pytest.raises(InputError, match="weights that are not safetensors"):
+        everlearn.load(model)
+
+
+def test_learning_keeps_the_training_text_as_private_as_it_was(model, pairs):
+    for file in model.glob("state-*"):
+        file.chmod(0o600)
+    everlearn.learn(model, pairs["home"], "home")
+    assert {file.stat().st_mode & 0o777 for file in model.glob("state-*")} == {0o600}

@@ -197,3 +197,52 @@ def test_a_name_that_is_not_text_is_refused(model, pairs):
         everlearn.learn(model, [("hello", "greet")], "caf\udce9")
     with pytest.raises(InputError, match="not UTF-8"):
         everlearn.rename(model, pairs["travel"][0][1], "caf\udce9")
+
+
+def test_other_words_with_the_same_letters_are_no_correction(tmp_path, quick):
+    everlearn.learn(tmp_path, [("now here", "present"), ("hi", "greet")], "t", settings=quick)
+    [change] = everlearn.learn(tmp_path, [("nowhere", "absent")], "t ").changes
+    assert (change.task, change.relabelled, change.removed, change.labels) == ("t", 0, [], 3)
+
+
+def test_a_task_column_in_mixed_case_makes_one_task(tmp_path, table, quick):
+    rows = [("hi", "greet", "Chat"), ("bye", "leave", "chat")]
+    everlearn.learn(
+        tmp_path / "m", table("a.csv", rows, ("text", "intent", "task")), settings=quick
+    )
+    assert everlearn.load(tmp_path / "m").tasks == {"Chat": ["greet", "leave"]}
+
+
+def test_a_model_may_lie_in_the_folder_that_it_learns_from(tmp_path, table, quick, pairs):
+    table("home.csv", pairs["home"])
+    everlearn.learn(tmp_path / "model", tmp_path, settings=quick)
+    assert [c.status for c in everlearn.learn(tmp_path / "model", tmp_path).changes] == [
+        "unchanged"
+    ]
+
+
+def test_another_preset_keeps_the_settings_that_were_chosen(model, quick, pairs):
+    before = everlearn.load(model).manifest.settings
+    everlearn.learn(model, pairs["home"], "home", preset="base")
+    assert everlearn.load(model).manifest.settings == before
+
+
+def test_an_empty_list_of_intents_removes_nothing(model, content):
+    before = content(model)
+    with pytest.raises(InputError, match="Name the intents"):
+        everlearn.remove(model, [], "travel")
+    assert content(model) == before
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (("hi \ud83d", "greet"), "not text"),
+        (("hi", "x" * 5000), "1,000"),
+        (Example("hi", "", ()), "intent is empty"),
+        (Example("hi", None, (("name", "hi"),)), "must be a text and its intent"),
+    ],
+)
+def test_rows_from_python_are_checked_like_those_of_files(tmp_path, quick, row, message):
+    with pytest.raises(InputError, match=f"Row 2.*{message}"):
+        everlearn.learn(tmp_path, [("bye", "leave"), row], "chat", settings=quick)

@@ -10,6 +10,7 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +94,10 @@ class Folder:
         copy = self.path / manifest.backbone
         if not any(copy.glob("model*.safetensors")):
             raise InputError(f"The model in {self.path} is damaged: it lacks its backbone.")
-        return Backbone(manifest.settings["backbone"], copy, manifest.revision)
+        backbone = Backbone(manifest.settings["backbone"], copy, manifest.revision)
+        if _leads_elsewhere(backbone):
+            raise InputError(f"The backbone in {self.path} names weights that are not safetensors.")
+        return backbone
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -133,12 +137,15 @@ class Folder:
 
     def commit(self, manifest: Manifest, state: State, backbone: Backbone) -> None:
         """Replace the model. Call it while `writing`."""
+        store = self.store
+        for old in self.path.glob("state-*"):  # they hold the training text: let no one new read it
+            store = replace(store, mode=store.mode & old.stat().st_mode)
         manifest.state = f"state-{digest(uuid.uuid4().hex)}"
         if backbone.folder.parent != self.path or backbone.folder.name != manifest.backbone:
             manifest.backbone = f"backbone-{digest(uuid.uuid4().hex)}"
             _copy_backbone(backbone, self.path / manifest.backbone)
-        state.save(self.store, manifest.state)
-        self.store.write(MANIFEST, manifest.model_dump_json(indent=1).encode())
+        state.save(store, manifest.state)
+        store.write(MANIFEST, manifest.model_dump_json(indent=1).encode())
 
     def _sweep(self) -> None:
         """Delete what the manifest does not name: the last model, or a save that was cut short."""
@@ -147,6 +154,15 @@ class Folder:
         for entry in self.path.iterdir():
             if _PART.fullmatch(entry.name) and entry.stem not in used:
                 shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+
+
+def _leads_elsewhere(backbone: Backbone) -> bool:
+    """Whether its files would send transformers to other weights, which could be a pickle."""
+    indexes = (json.loads(file.read_bytes()) for file in backbone.folder.glob("*.index.json"))
+    named = [name for index in indexes for name in index["weight_map"].values()]
+    named.append(backbone.config.get("transformers_weights") or "model.safetensors")
+    adapted = (backbone.folder / "adapter_config.json").exists()
+    return adapted or not all(re.fullmatch(r"[\w.-]+\.safetensors", name) for name in named)
 
 
 def _copy_backbone(backbone: Backbone, copy: Path) -> None:

@@ -16,7 +16,7 @@ from trainers.serving.changes import Outcome, compare
 from trainers.serving.folder import Folder, Location, Manifest
 from trainers.serving.model import Model
 from trainers.serving.opening import Wishes, create, reopen
-from trainers.serving.sources import Data, read
+from trainers.serving.sources import Data, training_rows
 from trainers.serving.teaching import Watch, teach, unwatched
 
 FEW_ROWS = 20
@@ -43,7 +43,7 @@ def learn(
     if (target := given.pop("target", None)) not in (None, "intent", "slots"):
         raise unknown("target", str(target), ("intent", "slots"))
     wishes = Wishes(method, target, preset, seed, given, device)
-    tasks, folder, notes = read(data, columns, task), Folder(model_dir), list[str]()
+    tasks, folder, notes = training_rows(data, columns, task), Folder(model_dir), list[str]()
     for each in tasks:
         _check_name(each.name)
     with folder.writing(lambda: watch("", "waiting", 0, 0)):
@@ -53,7 +53,7 @@ def learn(
         )
         if model.method.learns_at_end:
             raise InputError(f"{model.method.name} learns all tasks at once: use `everlearn run`.")
-        tasks = _as_named(tasks, before) if before else tasks
+        tasks = _as_named(tasks, before or model.manifest)
         for each in *again, *tasks:
             notes += check_readable(model.method.context.backbone, each.name, each.train)
         lessons, counts = _plan(model, tasks, again)
@@ -83,11 +83,11 @@ def rename(model_dir: Location, old: str, new: str, task: str | None = None) -> 
 
 
 def remove(
-    model_dir: Location, intents: str | Collection[str] = (), task: str | None = None
+    model_dir: Location, intents: str | Collection[str] | None = None, task: str | None = None
 ) -> Outcome:
     """Remove intents, or else the whole task. Nothing that came from their rows remains."""
-    names = [intents] if isinstance(intents, str) else list(intents)
-    if not names and task is None:
+    names = [intents] if isinstance(intents, str) else list(() if intents is None else intents)
+    if not names and (task is None or intents is not None):
         raise InputError("Name the intents to remove, or a whole task with --task.")
     with _editing(model_dir) as (folder, model, method):
         before, counts = folder.manifest(), {}
@@ -117,8 +117,10 @@ def _check_name(name: str) -> None:
 def _as_named(tasks: list[Task], manifest: Manifest) -> list[Task]:
     """The tasks under the model's names for them, which may be in another letter case."""
     rows: dict[str, Rows] = defaultdict(tuple)
+    first: dict[str, str] = {}
     for each in tasks:
-        rows[manifest.task_named(each.name) or each.name] += each.train
+        name = manifest.task_named(each.name) or first.setdefault(each.name.casefold(), each.name)
+        rows[name] += each.train
     return [Task(*item) for item in rows.items()]
 
 
@@ -132,18 +134,25 @@ def _plan(
     known = {name: expert.rows for name, expert in model.method.experts.items()} | lessons
     counts = dict.fromkeys(lessons, (0, 0))
     for each in tasks:
-        old, new = known.get(each.name, ()), by_text(each.train)
-        # A text that comes again with another intent is a correction.
-        kept = tuple(
-            row
-            for row in old
-            if row.intent in {other.intent for other in new.get(text_key(row.text), [row])}
-        )
+        old = known.get(each.name, ())
+        kept = _uncorrected(old, each.train)
         rows = distinct(kept + each.train)
         counts[each.name] = (len(rows) - len(old), len(old) - len(kept))
         if any(counts[each.name]):
             lessons[each.name] = rows
     return lessons, counts
+
+
+def _uncorrected(old: Rows, new: Rows) -> Rows:
+    """The old rows, less those whose words come again with another intent."""
+
+    def words(text: str) -> tuple[str, ...]:
+        return tuple(map(text_key, text.split()))
+
+    intents = defaultdict(set)
+    for row in new:
+        intents[words(row.text)].add(row.intent)
+    return tuple(row for row in old if row.intent in intents.get(words(row.text), [row.intent]))
 
 
 def _cautions(model: Model, task: str, rows: Rows) -> list[str]:

@@ -1,7 +1,8 @@
 """A loaded model, and its answers."""
 
+import re
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self, overload
@@ -20,6 +21,7 @@ from trainers.training import seeded
 BATCH = 256
 DIGITS = 4
 """Of confidences and thresholds. Later digits depend on the rest of the batch."""
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,8 @@ class Model:
         """As `predict`, in constant memory."""
         if threshold is not None and not 0 <= threshold <= 1:
             raise InputError(f"The threshold must be from 0 to 1, not {threshold}.")
+        if isinstance(texts, Mapping) or hasattr(texts, "columns"):
+            raise InputError('Give the utterances alone, such as rows["text"].')
         known, remaining = None if task is None else self.manifest.require_task(task), iter(texts)
         while batch := list(islice(remaining, BATCH)):
             yield from self._answer(batch, known, threshold)
@@ -121,6 +125,8 @@ class Model:
         for text in texts:
             if not isinstance(text, str):
                 raise InputError(f"An utterance must be a string, not {text!r:.60}.")
+            if _SURROGATE.search(text):
+                raise InputError(f"An utterance holds half of a character: {text!r:.60}.")
         with self._turn, torch.no_grad():
             predictions = self.method.serve(texts, task)
         for text, found in zip(texts, predictions, strict=True):

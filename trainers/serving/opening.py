@@ -66,8 +66,9 @@ def reopen(
     choose_target(tasks, manifest.target)
     settings = method.Settings.parse({**manifest.settings, **wishes.settings})
     if wishes.preset not in (None, manifest.preset):
+        chosen = _chosen(model) | dict(wishes.settings)
         manifest.preset = str(wishes.preset)
-        settings = resolve_settings(type(method), manifest.preset, model.target, wishes.settings)
+        settings = resolve_settings(type(method), manifest.preset, model.target, chosen)
     values, backbone = settings.model_dump(mode="json"), method.context.backbone
     if values["backbone"] != backbone.name:
         backbone = _find(type(method), values)
@@ -87,6 +88,14 @@ def reopen(
         raise InputError(f"A {method.name} model cannot change its {', '.join(fixed)}.")
     method.settings = method.Settings.parse(values)
     return model, []
+
+
+def _chosen(model: Model) -> dict[str, Any]:
+    """The settings that did not come from the model's preset, and so outlast it."""
+    if (preset := model.manifest.preset) is None:
+        return {}
+    given = resolve_settings(type(model.method), preset, model.target, {}).model_dump(mode="json")
+    return {key: value for key, value in model.manifest.settings.items() if value != given[key]}
 
 
 def _same(backbone: Backbone, model: Model) -> bool:

@@ -6,12 +6,11 @@ from typing import Any
 
 from trainers.data.spec import Columns
 from trainers.data.targets import classes_of
-from trainers.data.task import Example
+from trainers.data.task import Example, Rows
 from trainers.errors import InputError
-from trainers.evaluation import CONFUSIONS
-from trainers.metrics import intent_scores, mean, slot_scores
+from trainers.metrics import confusions, intent_scores, mean, slot_scores
 from trainers.serving.model import Answer, Model
-from trainers.serving.sources import Data, held_out_rows, read
+from trainers.serving.sources import Data, held_out_rows
 
 Pairs = list[tuple[Example, Answer]]
 
@@ -24,17 +23,18 @@ def evaluate(
     columns: Columns | None = None,
 ) -> dict[str, Any]:
     """Scores as percentages. Without `task` the model must find it, as it must in use."""
-    [whole] = read(data, columns or Columns(), "evaluation", held_out_rows)
-    for row in whole.train:
+    rows = held_out_rows(data, columns or Columns())
+    for row in rows:
         if getattr(row, model.target) is None:
             raise InputError(f"{row.text[:60]!r} has no label for the target, {model.target}.")
     task = None if task is None else model.manifest.require_task(task)
     known = {n for name, names in model.tasks.items() if task in (None, name) for n in names}
-    unknown = classes_of(whole.train, model.target) - known if known else set()
-    answers = model.stream((row.text for row in whole.train), task, threshold)
+    rows = _as_learned(rows, known)
+    unknown = classes_of(rows, model.target) - known if known else set()
+    answers = model.stream((row.text for row in rows), task, threshold)
     inside: Pairs = []
     outside: Pairs = []
-    for row, answer in zip(whole.train, answers, strict=True):
+    for row, answer in zip(rows, answers, strict=True):
         labels = classes_of([row], model.target)
         (outside if labels and labels <= unknown else inside).append((row, answer))
     return {
@@ -52,6 +52,24 @@ def evaluate(
     }
 
 
+def _as_learned(rows: Rows, known: set[str]) -> Rows:
+    """Labels that the model has in another letter case are not out of scope."""
+    spellings = Counter(label.casefold() for label in known)
+    only = {label.casefold(): label for label in known if spellings[label.casefold()] == 1}
+
+    def learned(label: str) -> str:
+        return only.get(label.casefold(), label)
+
+    return tuple(
+        Example(
+            row.text,
+            row.intent and learned(row.intent),
+            row.slots and tuple(slot._replace(name=learned(slot.name)) for slot in row.slots),
+        )
+        for row in rows
+    )
+
+
 def auroc(inside: Sequence[float], outside: Sequence[float]) -> float | None:
     """How often, in percent, an in-scope row has more confidence than an out-of-scope one."""
     from sklearn.metrics import roc_auc_score
@@ -64,14 +82,13 @@ def auroc(inside: Sequence[float], outside: Sequence[float]) -> float | None:
 def _intents(pairs: Pairs) -> dict[str, Any]:
     gold, guessed = [str(row.intent) for row, _ in pairs], [str(a.intent) for _, a in pairs]
     counts = Counter(zip(gold, guessed, strict=True))
-    wrong = [(*pair, n) for pair, n in counts.most_common() if pair[0] != pair[1]]
     return {
         **intent_scores(gold, guessed),
         "intents": {
             intent: {"rows": rows, "score": 100 * counts[intent, intent] / rows}
             for intent, rows in sorted(Counter(gold).items())
         },
-        "confusions": wrong[:CONFUSIONS],
+        "confusions": confusions(gold, guessed),
     }
 
 

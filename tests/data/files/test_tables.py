@@ -227,3 +227,57 @@ def test_unicode_is_read_in_any_encoding(write, name, content, encoding):
 def test_a_row_that_names_no_split_is_for_training(write):
     [task] = read_tasks([write("a.csv", "text,intent,split\nhi,greet,\nyo,greet,test\n")])
     assert (task.train, task.test) == ((Example("hi", "greet"),), (Example("yo", "greet"),))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "message,intent\nhi,greet\nyo,greet\nquery,intent\nbye,leave\n",
+        "text,intent\nhi,greet\nintent,text\nleave,bye\n",
+        "question,category\n" + "hi,greet\n" * 60 + "text,label\nbye,leave\n",
+    ],
+)
+def test_a_second_header_costs_no_row_and_is_not_learned(write, content):
+    with pytest.raises(InputError, match=r"rows 1 and \d+ both look like a header"):
+        rows(write("joined.csv", content))
+
+
+def test_a_header_repeated_in_another_case_is_skipped(write):
+    assert rows(write("a.csv", 'text,intent\n"hi, you",greet\nText,Intent\nbye,leave\n')) == CLEAN
+
+
+def test_a_title_above_a_loosely_named_column_changes_nothing(write):
+    for title in "Sample utterances", "Export of March":
+        path = write("a.csv", f"{title}\nid,message\n1,hi\n2,bye\n")
+        assert list(read_utterances(path)) == ["hi", "bye"]
+
+
+def test_an_utterance_that_looks_like_a_better_header_hides_no_row(write):
+    with pytest.raises(InputError, match="rows 1 and 4 both look like a header"):
+        list(read_utterances(write("a.csv", "message\nhi\nplease send it\ntext\nbye\n")))
+
+
+def test_a_stray_column_hides_no_unquoted_comma_but_may_hold_notes(write):
+    with pytest.raises(InputError, match="row 3: 3 cells, but the header has 2"):
+        rows(write("a.csv", "text,intent,\nbye,leave\nhi, you,greet\n"))
+    assert rows(write("b.csv", 'text,intent,\n"hi, you",greet,check this\nbye,leave,\n')) == CLEAN
+
+
+def test_intents_that_are_named_like_columns_are_not_taken_for_them(write):
+    listed = {"greet": ["hi"], "ask_question": ["why", "how"], "change_category": ["move it"]}
+    found = rows(write("a.json", json.dumps(listed)))
+    assert [row[:2] for row in found] == [(t, i) for i, texts in listed.items() for t in texts]
+    path = write(
+        "b.json", json.dumps({"question": ["hi, you", "bye"], "class": ["greet", "leave"]})
+    )
+    with pytest.raises(InputError, match="could be columns or intents"):
+        rows(path)
+    assert rows(path, text_column="question", intent_column="class") == CLEAN
+    columns = {"question": ["hi", "yo"], "class": ["greet", "greet"]}
+    assert len(rows(write("c.json", json.dumps(columns)))) == 2
+
+
+@pytest.mark.parametrize("key", ["examples", "text"])
+def test_a_list_of_utterances_is_not_joined_into_one(write, key):
+    record = {"intent": "greet", key: ["hi there", "good morning"], "entities": []}
+    assert [row.text for row in rows(write("a.json", json.dumps([record])))] == record[key]

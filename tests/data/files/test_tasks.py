@@ -92,3 +92,15 @@ def test_keys_of_json_are_splits(write):
 def test_nothing_is_merged_or_lost_in_silence(read, names, given, message):
     with pytest.raises(InputError, match=message):
         read(names, given)
+
+
+def test_a_labelled_file_beside_splits_is_not_passed_over_for_a_bad_row(write, tmp_path):
+    write("cards/train.csv", "text,intent\nhi,greet\n")
+    write("cards/extra.csv", "text,intent\nyo,\nhey,greet\n")
+    with pytest.raises(InputError, match=r"extra\.csv lies beside splits"):
+        read_tasks([str(tmp_path / "cards")])
+
+
+def test_a_conll_token_is_not_cut_at_its_space(write):
+    with pytest.raises(InputError, match="line 2: more columns"):
+        read_tasks([write("a.conll", "to O\nNew York B-city\nnow O\n")])

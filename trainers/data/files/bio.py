@@ -52,10 +52,16 @@ def _sentences(path: Path, wanted: Wanted) -> Iterator[Row]:
         if tag_first is None:
             tag_first = sum(is_tag(w[0]) - is_tag(w[-1]) for w in words.values()) > 0
         rows = [fields[::-1] if tag_first else fields for fields in words.values()]
+        fewest = min(map(len, rows))
         for number, fields in zip(words, rows, strict=True):
             if wanted.labels and (len(fields) < 2 or not is_tag(fields[-1])):
                 raise InputError(
                     f"{path}, line {number}: expected a token and its tag, such as 'Paris B-city'."
+                )
+            if len(fields) > fewest > 1:
+                raise InputError(
+                    f"{path}, line {number}: more columns than the lines around it. "
+                    "If a token holds a space, separate the columns with tabs."
                 )
         numbered = all(len(row) > 2 and row[0] == str(n) for n, row in enumerate(rows, 1))
         cells: dict[str, Any] = {

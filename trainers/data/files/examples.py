@@ -43,7 +43,7 @@ def entries(table: Table, wanted: Wanted) -> Iterator[Entry]:
             for cells in picked(row, layout):
                 task = _label(cells["task"], "task") if "task" in cells else None
                 split = table.split if is_blank(cells.get("split")) else _split(cells["split"])
-                yield Entry(_example(cells), task, split)
+                yield Entry(example_of(cells), task, split)
 
 
 def _held(table: Table) -> list[Row]:
@@ -81,11 +81,15 @@ def picked(row: Row, layout: Mapping[Role, str]) -> Iterator[Cells]:
     texts = cells.get("text")
     if not isinstance(texts, list):
         yield cells
-    elif "slots" in cells or not layout["text"].lower().endswith("s"):
+    elif cells.get("slots") or not (layout["text"].lower().endswith("s") or _phrases(texts)):
         yield cells | {"text": None, "tokens": texts}
     else:
         for text in texts:
             yield cells | {"text": text}
+
+
+def _phrases(texts: list[Any]) -> bool:
+    return any(isinstance(text, str) and len(text.split()) > 1 for text in texts)
 
 
 def utterance(cells: Cells) -> str:
@@ -104,7 +108,7 @@ def _tokens(cells: Cells) -> list[str]:
     return [_written(token, "token") for token in items(cells.get("tokens"))]
 
 
-def _example(cells: Cells) -> Example:
+def example_of(cells: Cells) -> Example:
     text = utterance(cells)
     if is_blank(text):
         raise InputError("the text is empty.")

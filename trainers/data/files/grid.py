@@ -16,7 +16,7 @@ class Header(NamedTuple):
     """A row's claim to be the header. The greatest is the best."""
 
     roles: int
-    exactness: int
+    exactness: float
     earliness: int
     width: int
 
@@ -26,7 +26,11 @@ def find_header(rows: Iterable[Sequence[str]], wanted: Wanted) -> Header:
 
     Leave blank rows out.
     """
-    claims = [Header(0, 0, 0, 0)]
+    return max(_claims(list(rows), wanted), default=Header(0, 0, 0, 0))
+
+
+def _claims(rows: Sequence[Sequence[str]], wanted: Wanted) -> Iterator[Header]:
+    wide = [_filled(cells) > 1 for cells in rows]
     for index, cells in enumerate(rows):
         found = wanted.candidates(cells)
         ranks = [
@@ -34,11 +38,15 @@ def find_header(rows: Iterable[Sequence[str]], wanted: Wanted) -> Header:
             for roles in (TEXTS, LABELS)
             if not found.keys().isdisjoint(roles)
         ]
-        if index and len(ranks) == 1 and ranks[0] >= COMPOUND:
+        under_title = 0 < index < len(rows) - 1 and not any(wide[:index]) and all(wide[index:])
+        if index and len(ranks) == 1 and ranks[0] >= COMPOUND and not under_title:
             continue  # More likely an utterance, such as "send a text", than a header.
-        exactness = -sum(ranks) if ranks else int(sum(bool(cell.strip()) for cell in cells) > 1)
-        claims.append(Header(len(ranks), exactness, -index, len(cells)))
-    return max(claims)
+        exactness = under_title / 2 - sum(ranks) if ranks else wide[index]
+        yield Header(len(ranks), exactness, -index, len(cells))
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
 
 
 def is_filled(cells: Sequence[str]) -> bool:
@@ -53,22 +61,55 @@ def named_rows(
     top = list(islice(filled, limits.HEADER_LINES))
     if not top:
         return
-    index = -find_header((cells for _, cells in top), wanted).earliness
+    index = _header_index(where, top, wanted)
     number, header = top[index]
     names = _distinct(header)
     with located(f"{where}, row {number}"):
-        wanted.layout(names)
+        layout = wanted.layout(names)
+    label = next((names.index(layout[role]) for role in LABELS if role in layout), 0)
     width = max(place for place, name in enumerate(header, 1) if name.strip())
+    # A spreadsheet fills every row out, and may have notes in a column with no name.
+    most = len(header) if all(len(cells) >= len(header) for _, cells in top[index:]) else width
     for number, cells in chain(top[index + 1 :], filled):
-        if strict_width and len(cells) > len(header) and is_filled(cells[width:]):
+        if strict_width and len(cells) > most and is_filled(cells[width:]):
             raise InputError(
-                f"{where}, row {number}: {len(cells)} cells, but the header has {len(header)}. "
+                f"{where}, row {number}: {len(cells)} cells, but the header has {most}. "
                 "Put quotes around a text that contains the separator."
             )
         # In a lone column, the header's word may well be an utterance.
-        if width == 1 or [cell.lstrip("\ufeff") for cell in cells] != list(header):
-            padded = chain(cells, [""] * (width - len(cells)))
-            yield Row(f"{where}, row {number}", dict(zip(names, padded, strict=False)))
+        if width > 1 and _folded(cells) == _folded(header):
+            continue
+        if wanted.labels and wanted.candidates(cells[label : label + 1]):
+            again = find_header([cells], wanted)
+            if again.roles > 1 and again.exactness > -COMPOUND:
+                raise _two_headers(where, top[index][0], number)
+        padded = chain(cells, [""] * (width - len(cells)))
+        yield Row(f"{where}, row {number}", dict(zip(names, padded, strict=False)))
+
+
+def _header_index(where: str, top: list[Line], wanted: Wanted) -> int:
+    """Rows between two headers are data, and taking them for titles would lose them."""
+    rows = [cells for _, cells in top]
+    claims = list(_claims(rows, wanted))
+    best = max(claims)
+    index = -best.earliness
+    for claim in claims:
+        other = -claim.earliness
+        alike = claim.roles == best.roles > 0 and _filled(rows[other]) == _filled(rows[index])
+        if alike and other < index - 1:
+            raise _two_headers(where, top[other][0], top[index][0])
+    return index
+
+
+def _two_headers(where: str, first: int, second: int) -> InputError:
+    return InputError(
+        f"{where}: rows {first} and {second} both look like a header. Remove one, "
+        "and give all rows the same columns."
+    )
+
+
+def _folded(cells: Sequence[str]) -> list[str]:
+    return [cell.lstrip("\ufeff").strip().casefold() for cell in cells]
 
 
 def _distinct(header: Sequence[str]) -> list[str]:

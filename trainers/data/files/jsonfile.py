@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from trainers.data.files.columns import LABELS, Wanted
+from trainers.data.files.columns import COMPOUND, LABELS, Wanted
 from trainers.data.files.grid import find_header
 from trainers.data.files.splits import split_in
 from trainers.data.files.table import NoDataError, Row, Table, located
@@ -94,7 +94,7 @@ def _tables(where: str, value: Any, wanted: Wanted, keys: tuple[str, ...] = ()) 
             records = _under(where, names, cells)
         case list():
             records = value
-        case dict() if _is_record_or_columns(value, wanted):
+        case dict() if _is_record_or_columns(where, value, wanted):
             records = _transposed(where, value)
         case dict() if parts := _parts(value, nested=bool(keys)):
             for key in parts:
@@ -126,14 +126,26 @@ def _holds_records(value: Any) -> bool:
     return isinstance(value, list) and any(isinstance(item, dict | list) for item in value[:1])
 
 
-def _is_record_or_columns(value: dict[str, Any], wanted: Wanted) -> bool:
+def _is_record_or_columns(where: str, value: dict[str, Any], wanted: Wanted) -> bool:
     """Not so `{"examples": [{...}]}`, nor intents that list their texts, one being `question`."""
     found = wanted.candidates(value)
     if wanted.labels and found.keys().isdisjoint(LABELS):
         return False
     if "text" not in found:
         return "tokens" in found
-    return not _holds_records(value[found["text"][1][0]])
+    if _holds_records(value[found["text"][1][0]]):
+        return False
+    loosely_named = any(found[role][0] >= COMPOUND for role in found.keys() & {"text", "intent"})
+    if not (loosely_named and len(value) > 1 and all(isinstance(v, list) for v in value.values())):
+        return True
+    if len({len(column) for column in value.values()}) > 1:
+        return False
+    if any(len(set(map(str, column))) < len(column) for column in value.values()):
+        return True  # labels repeat, and an intent's texts do not
+    raise InputError(
+        f"{where}: the keys could be columns or intents. Name the columns with --set "
+        "text_column=NAME --set intent_column=NAME, or save a list of objects."
+    )
 
 
 def _transposed(where: str, columns: dict[str, Any]) -> list[dict[str, Any]]:

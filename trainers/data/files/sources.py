@@ -100,6 +100,8 @@ def _children(folder: Path) -> list[Path]:
             continue
         if child.is_dir() and folder.resolve().is_relative_to(child.resolve()):
             continue  # A link back up.
+        if (child / "everlearn.json").is_file():
+            continue  # A model.
         if child.is_dir() or child.suffix.lower() in _DATA_SUFFIXES or child.name in SPLITS:
             children.append(child)
     return children

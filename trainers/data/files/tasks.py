@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from trainers.data.files.columns import Wanted
-from trainers.data.files.examples import Entry, entries
+from trainers.data.files.examples import Entry, entries, wanted_of
 from trainers.data.files.formats import locate, read_tables
 from trainers.data.files.sources import Source, find_sources
-from trainers.data.files.table import unreadable
+from trainers.data.files.table import located, unreadable
 from trainers.data.spec import Columns
 from trainers.data.task import Example, Split, Task
 from trainers.errors import InputError
@@ -22,24 +22,27 @@ def read_tasks(paths: Sequence[str], columns: Columns = Columns()) -> list[Task]
 
     Rows that name no split are training rows. Absent splits stay empty.
     """
-    wanted = Wanted(columns, labels=True)
-    with unreadable(", ".join(map(str, paths)), "data", OSError):
-        sources = find_sources([locate(path) for path in paths])
-    tasks = []
+    found = tasks_with_origins(paths, columns)
     origins: dict[str, Path] = {}
-    for source in sources:
-        origin = source.parts[0][0]
-        for task in _tasks(source, wanted):
-            if task.name in origins:
-                raise InputError(
-                    f"{origins[task.name]} and {origin} both give a task called {task.name!r}. "
-                    "Rename one, or put their rows in one file."
-                )
-            origins[task.name] = origin
-            tasks.append(task)
-    if not tasks:
-        raise InputError(f"{', '.join(map(str, paths))}: no data files found.")
-    return tasks
+    for task, origin in found:
+        if task.name in origins:
+            raise InputError(
+                f"{origins[task.name]} and {origin} both give a task called {task.name!r}. "
+                "Rename one, or put their rows in one file."
+            )
+        origins[task.name] = origin
+    return [task for task, _ in found]
+
+
+def tasks_with_origins(paths: Sequence[str], columns: Columns) -> list[tuple[Task, Path]]:
+    """Each task and its first file. Names may repeat."""
+    wanted, where = Wanted(columns, labels=True), ", ".join(map(str, paths))
+    with unreadable(where, "data", OSError):
+        sources = find_sources([locate(path) for path in paths])
+    found = [(task, source.parts[0][0]) for source in sources for task in _tasks(source, wanted)]
+    if not found:
+        raise InputError(f"{where}: no data files found.")
+    return found
 
 
 def _tasks(source: Source, wanted: Wanted) -> Iterator[Task]:
@@ -66,7 +69,7 @@ def _entries(path: Path, wanted: Wanted) -> list[Entry]:
 def _check_not_data(path: Path, wanted: Wanted) -> None:
     """Lists of labels often lie beside the splits. Labelled rows there must not go unnoticed."""
     try:
-        _entries(path, wanted)
+        _require_labelled(path, wanted)
     except InputError as error:
         log.warning("Left out %s", error)
     else:
@@ -74,6 +77,17 @@ def _check_not_data(path: Path, wanted: Wanted) -> None:
             f"{path} lies beside splits, but its name does not say which it is. "
             "Rename or move it, or list the files to use."
         )
+
+
+def _require_labelled(path: Path, wanted: Wanted) -> None:
+    """By its columns alone: a labelled file with a bad row is still one."""
+    with unreadable(path, "data", OSError):
+        for table in read_tables(path, wanted):
+            for row in table.rows:
+                with located(table.where):
+                    wanted_of(table, wanted).layout(row.cells)
+                return
+    raise InputError(f"{path}: no rows of data.")
 
 
 def _task(name: str, splits: dict[Split, list[Example]]) -> Task:
