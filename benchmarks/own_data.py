@@ -6,12 +6,13 @@ The SetFit parts need the `bench` extra. Times are CPU seconds on one thread, wi
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import everlearn
 from benchmarks.parts import main, public_task
-from trainers.data.load import out_of_scope_texts
+from trainers.data.readers import out_of_scope_texts
 from trainers.data.splits import cut_by_intent
 from trainers.data.task import Example
 from trainers.evaluation import evaluate
@@ -19,6 +20,9 @@ from trainers.lesson import Lesson
 from trainers.metrics import intent_scores
 from trainers.spec import make_spec
 from trainers.stream import build_method
+
+SEEDS = {"ATIS": (0, 1, 2), "BANKING77": (0,)}
+"""Most of ATIS's test rows have one intent, so the draw of its shots moves the score a lot."""
 
 
 def seven_files(scratch: Path) -> dict[str, Any]:
@@ -49,27 +53,38 @@ def out_of_scope(scratch: Path) -> dict[str, Any]:
     return found
 
 
-def beside_setfit(name: str, scratch: Path) -> dict[str, Any]:
-    """One of CFID's tasks at 5 shots: modular, with and without label names, and SetFit."""
+def setfit(name: str, scratch: Path) -> dict[str, Any]:
+    """SetFit on one of CFID's tasks at 5 shots, with the backbone of `modular`."""
     import datasets
-    import setfit
+    from setfit import SetFitModel, Trainer, TrainingArguments, __version__
 
-    task, found = public_task("cfid-5", name, 5), {}
-    for arm, names in ("modular", True), ("modular_without_names", False):
-        method = build_method(make_spec("modular", [task], overrides={"label_names": names}))
-        seconds = _cpu_seconds(partial(method.learn, Lesson(name, task.train)))
-        found[arm] = {**evaluate(method, task, "test"), "seconds": seconds}
+    backbone, runs = build_method(make_spec("modular", [])).context.backbone, []
+    for seed in SEEDS[name]:
+        task = public_task("cfid-5", name, 5, seed)
+        model = SetFitModel.from_pretrained(str(backbone.folder), device="cpu")
+        columns = {"text": [r.text for r in task.train], "label": [r.intent for r in task.train]}
+        arguments = TrainingArguments(
+            str(scratch), num_iterations=20, save_strategy="no", report_to="none"
+        )
+        seconds = _cpu_seconds(Trainer(model, arguments, datasets.Dataset.from_dict(columns)).train)
+        predicted = list(map(str, model.predict([row.text for row in task.test])))
+        scores = intent_scores([row.intent for row in task.test], predicted)
+        runs.append({"seed": seed, **scores, "seconds": seconds})
+    return {"version": __version__, "runs": runs}
 
-    model = setfit.SetFitModel.from_pretrained(str(method.context.backbone.folder), device="cpu")
-    columns = {"text": [r.text for r in task.train], "label": [r.intent for r in task.train]}
-    arguments = setfit.TrainingArguments(
-        str(scratch), num_iterations=20, save_strategy="no", report_to="none"
-    )
-    trainer = setfit.Trainer(model, arguments, datasets.Dataset.from_dict(columns))
-    seconds = _cpu_seconds(trainer.train)
-    predicted = list(map(str, model.predict([row.text for row in task.test])))
-    scores = intent_scores([row.intent for row in task.test], predicted)
-    return found | {"setfit": {**scores, "seconds": seconds, "version": setfit.__version__}}
+
+def beside_setfit(scratch: Path) -> dict[str, Any]:
+    """`modular` on the same rows, with and without label names."""
+    found: dict[str, Any] = {}
+    for name, seeds in SEEDS.items():
+        for (arm, names), seed in product({"names": True, "no_names": False}.items(), seeds):
+            task = public_task("cfid-5", name, 5, seed)
+            spec = make_spec("modular", [task], overrides={"label_names": names}, seed=seed)
+            method = build_method(spec)
+            seconds = _cpu_seconds(partial(method.learn, Lesson(name, task.train)))
+            run = {"seed": seed, **evaluate(method, task, "test"), "seconds": seconds}
+            found.setdefault(name, {}).setdefault(arm, []).append(run)
+    return found
 
 
 def _cpu_seconds(work: Callable[[], object]) -> float:
@@ -83,6 +98,7 @@ if __name__ == "__main__":
         "own_data",
         seven_files=seven_files,
         out_of_scope=out_of_scope,
-        setfit_atis=partial(beside_setfit, "ATIS"),
-        setfit_banking77=partial(beside_setfit, "BANKING77"),
+        setfit_atis=partial(setfit, "ATIS"),
+        setfit_banking77=partial(setfit, "BANKING77"),
+        beside_setfit=beside_setfit,
     )

@@ -14,9 +14,9 @@ from trainers.data.spec import DataSpec
 from trainers.data.task import Task
 
 
-def public_task(benchmark: str, name: str, shots: int) -> Task:
+def public_task(benchmark: str, name: str, shots: int, seed: int = 0) -> Task:
     spec = DataSpec.parse({"benchmark": benchmark, "tasks": (name,), "shots": shots})
-    return load_dataset(spec, 0).tasks[name]
+    return load_dataset(spec, seed).tasks[name]
 
 
 def main(results: str, **parts: Callable[[Path], dict[str, Any]]) -> None:

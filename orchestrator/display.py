@@ -1,12 +1,14 @@
-"""Progress on standard error: live bars in a terminal, and a line for each event in a log."""
+"""What the terminal shows: safe text, tables, and progress as live bars or as lines of a log."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
-from rich.table import Column
+from rich.table import Column, Table
+from rich.text import Text
 
 if TYPE_CHECKING:
     from orchestrator.launch.site import Status
@@ -18,6 +20,26 @@ err = Console(stderr=True, markup=False, emoji=False, highlight=False)
 def printable(text: str) -> str:
     """Without the control characters by which text from a file could command a terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+def setting(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def draw(header: Sequence[str], rows: Iterable[Iterable[str]], words: Container[int]) -> Table:
+    """The columns numbered in `words` go left, the others right. No cell is read as markup."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True, pad_edge=False)
+    for index, name in enumerate(header):
+        table.add_column(
+            plain(name), justify="left" if index in words else "right", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*map(plain, row))
+    return table
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
 
 
 def say(text: str, style: str | None = None) -> None:

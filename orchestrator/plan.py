@@ -1,4 +1,4 @@
-"""From a command's options to validated streams. All bad input is found here, before Ray starts."""
+"""From a command's options to validated streams. Bad options are found here, before Ray starts."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -140,19 +140,13 @@ class Planner:
 
     def _able_to_read(self, arm: Arm) -> Arm:
         """The arm, on a multilingual encoder if its preset's is English and the text is not."""
-        from trainers.methods.presets import resolve_settings  # these import torch
-        from trainers.models.scripts import MULTILINGUAL, needs_multilingual
+        from trainers.methods.presets import for_script  # imports torch
 
-        if not self.data.paths or "backbone" in arm.settings:
-            return arm
-        english = resolve_settings(arm.kind, arm.preset, self.dataset.target, {}).backbone
-        if not any(needs_multilingual(english, t.train) for t in self.dataset.tasks.values()):
-            return arm
-        if arm.kind.family == "encoder":
-            warn(f"The text is not in Latin script, so {arm.kind.name} uses {MULTILINGUAL}.")
-            return arm.changed({"backbone": MULTILINGUAL})
-        warn(f"The text is not in Latin script, and {english} knows English only: set backbone.")
-        return arm
+        tasks = self.dataset.tasks.values() if self.data.paths else ()
+        changes, notes = for_script(arm.kind, arm.preset, self.dataset.target, arm.settings, tasks)
+        for note in notes:
+            warn(note)
+        return arm.changed(changes)
 
     def _load(self, seed: int, shots: int | None) -> Dataset:
         if (seed, shots) not in self.datasets:

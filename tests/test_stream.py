@@ -81,7 +81,8 @@ def test_without_locks_a_slower_twin_undoes_nothing(spec, demo, store, monkeypat
 
 
 def test_divergence_is_an_error_and_saves_nothing(spec, demo, store):
-    diverging = spec.replace(settings={**spec.settings, "temperature": 1e-45})
+    settings = {**spec.settings, "temperature": 1e-45}
+    diverging = spec.parse({**spec.model_dump(), "settings": settings})
     with pytest.raises(DivergedError):
         run_stream(diverging, demo, store)
     assert Record.read(stream_folder(store, diverging.key)) is None
@@ -140,3 +141,14 @@ for module in pkgutil.walk_packages(trainers.__path__, "trainers."):
 print(sorted({"ray", "optuna", "mlflow", "orchestrator"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_further_scores_can_be_of_a_sample_while_the_main_one_is_of_all(tiny, demo, store):
+    def run(rows):
+        settings = {"backbone": tiny("bert"), "variant_rows": rows}
+        return run_stream(make_spec("frozen", list(demo.values()), overrides=settings), demo, store)
+
+    whole, sampled = run(None), run(1)
+    assert sampled.matrix("test") == whole.matrix("test")
+    assert {s["score"] for s in sampled.closing.variants["task_free"].values()} <= {0, 100}
+    assert any(0 < s["score"] < 100 for s in whole.closing.variants["task_free"].values())

@@ -39,8 +39,10 @@ def examine(method: Method, task: Task, split: Scored, closing: Closing) -> Scor
         closing.confusions[task.name] = confusions(gold, guessed)
         if (features := method.embed(texts, task.name)) is not None:
             closing.features[task.name] = _project(features, rows, task.name)
+    most = method.settings.variant_rows
+    some = tuple(sample(rows, most, derive_rng(0, task.name, "variants"))) if most else rows
     for name, predict in method.variants().items():
-        scores = score(rows, predict(texts, task.name), target)
+        scores = score(some, predict([row.text for row in some], task.name), target)
         closing.variants.setdefault(name, {})[task.name] = scores
     held = sample(task.dev, CALIBRATION_ROWS, derive_rng(0, task.name, "calibration"))
     served = method.serve([row.text for row in held], task.name)

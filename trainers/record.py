@@ -100,10 +100,10 @@ class Record(BaseModel):
             before += stage.steps
         return points
 
-    def matrix(self, split: Scored, score: str = "score") -> list[list[float | None]]:
+    def matrix(self, split: Scored) -> list[list[float | None]]:
         """Row i is after task i; None where not evaluated."""
         return [
-            [getattr(stage, split).get(task, {}).get(score) for task in self.spec.order]
+            [getattr(stage, split).get(task, {}).get("score") for task in self.spec.order]
             for stage in self.stages
         ]
 

@@ -37,9 +37,6 @@ class StreamSpec(Options):
     def __hash__(self) -> int:
         return hash(self.key)
 
-    def replace(self, **changes: Any) -> "StreamSpec":
-        return StreamSpec.parse({**self.model_dump(), **changes})
-
 
 def make_spec(
     method: str,

@@ -1,4 +1,4 @@
-"""The task loop: learn, evaluate, checkpoint. Every method and every command goes through it."""
+"""The task loop: learn, evaluate, checkpoint. Every method and experiment goes through it."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +13,7 @@ from trainers.errors import InputError
 from trainers.evaluation import diversity, evaluate, examine
 from trainers.hashing import digest
 from trainers.lesson import MAIN_PHASE, Lesson
-from trainers.methods.base import Context, Method
+from trainers.methods.base import Context, Method, give_lesson, initialise
 from trainers.methods.registry import find_method
 from trainers.metrics import Scores, mean
 from trainers.models.backbone import Backbone
@@ -21,7 +21,6 @@ from trainers.record import TRAINED, Closing, Record, Scored, Stage, stream_fold
 from trainers.spec import StreamSpec
 from trainers.state import State
 from trainers.storage import Store
-from trainers.training import seeded
 
 
 class Progress(NamedTuple):
@@ -79,19 +78,13 @@ def run_stream(
         return record
 
 
-def build_method(
-    spec: StreamSpec,
-    device: str = "cpu",
-    cache: Cache | None = None,
-    backbone: Backbone | None = None,
-) -> Method:
+def build_method(spec: StreamSpec, device: str = "cpu", cache: Cache | None = None) -> Method:
     """The spec's method, before it has learned anything."""
     kind = find_method(spec.method)
     settings = kind.Settings.parse(spec.settings)
-    backbone = backbone or Backbone.find(settings.backbone, spec.revision)
+    backbone = Backbone.find(settings.backbone, spec.revision)
     context = Context(backbone, spec.seed, spec.target, torch.device(device), cache or Cache())
-    with seeded(spec.seed, "", "initialisation"):
-        return kind(settings, context)
+    return initialise(kind, settings, context)
 
 
 def _checkpoint(method: Method, record: Record, folder: Store, trained: set[str]) -> None:
@@ -121,9 +114,8 @@ class _Step:
         self.final = len(self.seen) == len(spec.order)
         lesson = Lesson(task.name, task.train, task.dev, self.final, self._progress)
         started = time.perf_counter()
-        with seeded(spec.seed, task.name, "learning"):
-            self.method.learn(lesson)
-        stage.history, stage.notes, stage.samples = lesson.history(), lesson.notes, lesson.samples
+        stage.history = give_lesson(self.method, lesson)
+        stage.notes, stage.samples = lesson.notes, lesson.samples
         if lesson.pseudo_texts:
             stage.notes |= diversity(lesson.pseudo_texts, self.seen)
         stage.seconds = time.perf_counter() - started - stage.scoring_seconds

@@ -22,14 +22,13 @@ def optimise(
     rate: float,
     lesson: Lesson,
     phase: str = MAIN_PHASE,
-    weight_decay: float = 0.0,
 ) -> Iterator[int]:
     """Yield each step's number; the loop's body computes gradients, and they are then applied.
 
     The optimiser is a new fused AdamW with clipping. Its rate rises over the first tenth of the
     steps, then falls linearly. Give a `phase` when training anything but the model that predicts.
     """
-    optimiser = torch.optim.AdamW(parameters, rate, weight_decay=weight_decay, fused=True)
+    optimiser = torch.optim.AdamW(parameters, rate, weight_decay=0, fused=True)
     peaks = [group["lr"] for group in optimiser.param_groups]
     trained = [parameter for group in optimiser.param_groups for parameter in group["params"]]
     rising = max(1, round(WARM_UP * steps))

@@ -5,12 +5,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
-from orchestrator.display import err, printable
+from orchestrator.display import draw, err, plain
 
 __all__ = ["err", "out", "print_json", "print_table"]
 
@@ -27,17 +24,13 @@ def print_table(
     title: str, header: Sequence[str], rows: Iterable[Sequence[Any]], words: int = 1
 ) -> None:
     """The first `words` columns hold words, and the others numbers."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True, pad_edge=False)
-    for index, name in enumerate(header):
-        table.add_column(_cell(name), justify="left" if index < words else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*map(_cell, row))
-    out.print(Text(printable(title), style="bold"), table, "")
+    cells = (map(_cell, row) for row in rows)
+    out.print(plain(title, "bold"), draw(header, cells, range(words)), "")
 
 
-def _cell(value: Any) -> Text:
+def _cell(value: Any) -> str:
     if isinstance(value, float):
-        return Text(f"{value:z,.1f}")
+        return f"{value:z,.1f}"
     if isinstance(value, int) and not isinstance(value, bool):
-        return Text(f"{value:,}")
-    return Text("–" if value is None else printable(str(value)))
+        return f"{value:,}"
+    return "–" if value is None else str(value)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from orchestrator.cli.output import out, print_table
-from orchestrator.display import printable, warn
+from orchestrator.display import printable, setting, warn
 
 Document = Mapping[str, Any]
 TRIALS_SHOWN = 20
@@ -29,7 +29,6 @@ def study(document: Document) -> None:
 
 
 def sweep(document: Document) -> None:
-    from orchestrator.sweep.search import short
 
     objectives, trials = list(document["objectives"]), document["trials"]
     names = list(dict.fromkeys(name for trial in trials for name in trial["params"]))
@@ -40,7 +39,7 @@ def sweep(document: Document) -> None:
             f"{trial['number']}{' (Pareto)' if trial['number'] in front else ''}",
             trial["state"],
             *(trial["values"] or [None] * len(objectives)),
-            *(short(trial["params"].get(name, "–")) for name in names),
+            *(setting(trial["params"].get(name, "–")) for name in names),
         ]
         for trial in ranked[:TRIALS_SHOWN]
     ]

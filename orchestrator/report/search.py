@@ -1,13 +1,13 @@
 """What a sweep tried, what it found, and which settings mattered."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from orchestrator.display import setting
 from orchestrator.jobs import Sweep, Trial
 from orchestrator.report.blocks import Block, Chart, Fold
 from orchestrator.report.figures import HALF, INK, PALETTE, short, styled, svg
@@ -27,7 +27,7 @@ def search_blocks(sweep: Sweep) -> Iterator[Block]:
     if any(trial.progress for trial in sweep.trials):
         yield _progress(sweep)
     if best := best_trial(sweep):
-        rows = [[name, _setting(value)] for name, value in best.params.items()]
+        rows = [[name, setting(value)] for name, value in best.params.items()]
         yield Table(f"Best settings on dev: trial {best.number}", ["Setting", "Value"], rows)
     yield Fold("Trials", [trials_table(sweep, TRIALS_SHOWN)], opened=not complete)
 
@@ -35,7 +35,7 @@ def search_blocks(sweep: Sweep) -> Iterator[Block]:
 def completed(sweep: Sweep) -> list[Trial]:
     """The best first."""
     trials = [trial for trial in sweep.trials if trial.state == "complete"]
-    return sorted(trials, key=lambda trial: trial.values[0], reverse=_maximises(sweep))
+    return sorted(trials, key=lambda trial: trial.values[0], reverse=True)
 
 
 def best_trial(sweep: Sweep) -> Trial | None:
@@ -79,7 +79,7 @@ def trials_table(sweep: Sweep, most: int | None = None) -> Table:
             number(trial.values[i] if trial.state == "complete" else None, ",.2f")
             for i in objectives
         ]
-        + [_setting(trial.params.get(name, UNDEFINED)) for name in names]
+        + [setting(trial.params.get(name, UNDEFINED)) for name in names]
         for trial in trials[:most]
     ]
     header = ["Trial", "State", *(_objective(sweep, i) for i in objectives), *names]
@@ -92,7 +92,7 @@ def _history(sweep: Sweep) -> Chart:
     trials = sorted(completed(sweep), key=lambda trial: trial.number)
     numbers, values = [trial.number for trial in trials], [trial.values[0] for trial in trials]
     figure, axes = _canvas("Trial", f"{_objective(sweep, 0)} on dev")
-    record = (np.maximum if _maximises(sweep) else np.minimum).accumulate(values)
+    record = np.maximum.accumulate(values)
     axes.step(numbers, record, where="post", color=ORANGE)
     axes.plot(numbers, values, "o", color=BLUE, markersize=5)
     legend = {"complete": BLUE, "best so far": ORANGE}
@@ -164,17 +164,9 @@ def _canvas(x: str, y: str) -> tuple[Figure, Axes]:
     return figure, figure.add_subplot(xlabel=x, ylabel=y)
 
 
-def _maximises(sweep: Sweep) -> bool:
-    return next(iter(sweep.objectives.values())) == "maximize"
-
-
 def _objective(sweep: Sweep, index: int) -> str:
     return list(sweep.objectives)[index].replace("_", " ").capitalize()
 
 
 def _names(trials: Sequence[Trial]) -> list[str]:
     return sorted({name for trial in trials for name in trial.params})
-
-
-def _setting(value: Any) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value)

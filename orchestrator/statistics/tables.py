@@ -52,6 +52,21 @@ def scores_table(analysis: Analysis) -> Table:
     )
 
 
+def steps_table(analysis: Analysis) -> Table:
+    columns = {"score": "Score", "forgetting": "Forgetting"}
+    columns |= {"learning_accuracy": "Learning accuracy"}
+    return Table(
+        "Averaged over the steps",
+        ["Method", *columns.values()],
+        [
+            [name, *(number(metric(m, f"avg_{column}")) for column in columns)]
+            for name, m in ranked(analysis).items()
+            if metric(m, "avg_forgetting") is not None
+        ],
+        "Each figure after every task, averaged, as in PLE's Tables 3 and 5.",
+    )
+
+
 def robustness_table(analysis: Analysis) -> Table:
     return Table(
         "Robustness to the order",
@@ -162,7 +177,8 @@ def costs_table(analysis: Analysis) -> Table:
 
 def all_tables(analysis: Analysis) -> list[Table]:
     """Those that have something to show, each narrow enough for a terminal or a printed page."""
-    tables = [make(analysis) for make in (scores_table, robustness_table, comparisons_table)]
+    first = scores_table, steps_table, robustness_table, comparisons_table
+    tables = [make(analysis) for make in first]
     methods = list(ranked(analysis).items())
     for start in range(0, len(methods), METHODS_ABREAST):
         tables.append(tasks_table({"methods": dict(methods[start : start + METHODS_ABREAST])}))

@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from optuna.trial import FixedTrial
 
 from orchestrator.config import SweepConfig
-from orchestrator.display import say
+from orchestrator.display import say, setting
 from orchestrator.jobs import Trial, read_jobs
 from orchestrator.launch.site import Status, Stream, read_record
 from orchestrator.plan import Arm
@@ -162,12 +161,8 @@ def share_slots(slots: int, trials: int, streams: int) -> tuple[int, int]:
 
 
 def describe(trial: Trial) -> str:
-    settings = ", ".join(f"{name}={short(value)}" for name, value in trial.params.items())
+    settings = ", ".join(f"{name}={setting(value)}" for name, value in trial.params.items())
     result = trial.error or ", ".join(f"{value:,.2f}" for value in trial.values)
     if trial.state == "pruned" and trial.progress:
         result = f"after {trial.progress[-1][0]} tasks"
     return f"trial {trial.number} {trial.state}: {result} ({settings})"
-
-
-def short(value: Any) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value)

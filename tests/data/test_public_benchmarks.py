@@ -5,7 +5,8 @@ import os
 import pytest
 
 from trainers.data.audit import summarise
-from trainers.data.load import load_dataset, out_of_scope_texts
+from trainers.data.load import load_dataset
+from trainers.data.readers import out_of_scope_texts
 from trainers.data.spec import DataSpec
 from trainers.data.splits import without_texts
 from trainers.data.task import by_intent

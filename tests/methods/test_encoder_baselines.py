@@ -249,3 +249,47 @@ def test_dnnc_learns_that_rows_of_one_intent_entail_each_other(new, teach, tasks
     pairs = [(a, b) for a in rows for b in rows if a != b]
     found = method.matcher.probabilities([(a.text, b.text) for a, b in pairs])
     assert (found > 0.5).tolist() == [a.intent == b.intent for a, b in pairs]
+
+
+def test_dnnc_draws_its_negatives_from_the_nearest_rows_of_other_intents(new, tasks):
+    method, rows = new("l-dnnc", shortlist=3), tasks[0].train
+    sketches = method.matcher.sketch(texts(rows))
+    rivals = [n for n, row in enumerate(rows) if row.intent != rows[0].intent]
+    nearest = sorted(rivals, key=lambda n: -float(sketches[0] @ sketches[n]))[:3]
+    assert method.candidates(rows)[0][1] == [(rows[0].text, rows[n].text) for n in nearest]
+
+
+def test_lc_trains_its_head_at_a_rate_of_its_own(new, teach, tasks):
+    rates = []
+    with register_optimizer_step_pre_hook(
+        lambda optimiser, *_: rates.append([group["lr"] for group in optimiser.param_groups])
+    ):
+        teach(new("lc", learning_rate=1e-4, head_learning_rate=1e-2), tasks[0])
+    assert np.max(rates, axis=0) == pytest.approx([1e-4, 1e-2])
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "episodes"),
+    [
+        ("pn-joint", {"old_episodes": None}, [4, 4, 4]),
+        ("pn-joint", {"old_episodes": 2}, [1, 1, 4]),
+        ("pn-agem", {}, [4, 4, 4]),
+    ],
+)
+def test_old_tasks_get_their_share_of_episodes(name, settings, episodes, new, teach, demo):
+    method, three, drawn = new(name, episodes=4, **settings), list(demo.values())[:3], []
+    owners = {
+        tuple(row): number
+        for number, task in enumerate(three)
+        for row in method.encoder.tokens(texts(task.train))
+    }
+
+    def note(encoder, inputs):
+        if torch.is_grad_enabled():
+            drawn.append(owners[tuple(inputs[0][0])])
+
+    teach(method, three[0])
+    teach(method, three[1])
+    method.encoder.register_forward_pre_hook(note)
+    teach(method, three[2])
+    assert np.bincount(drawn).tolist() == episodes

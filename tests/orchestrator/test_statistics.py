@@ -1,4 +1,5 @@
 import json
+import re
 
 from pytest import approx
 from rich.console import Console
@@ -40,6 +41,12 @@ def test_a_study_worked_by_hand():
         {"learned": "B", "hurt": "A", "drop": 18, "runs": 2},
         {"learned": "A", "hurt": "B", "drop": 4, "runs": 2},
     ]
+
+
+def test_the_means_over_the_steps_are_printed():
+    # Scores (90 + 75) / 2, forgetting 90 - 70, and learning accuracy (90 + 85) / 2.
+    steps = printed(analyse(m=BY_HAND[:1])).partition("Averaged over the steps")[2]
+    assert re.search(r"m +82\.5 +20\.0 +87\.5", steps)
 
 
 def test_the_default_study_finds_a_real_difference_and_no_other():

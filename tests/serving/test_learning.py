@@ -5,8 +5,8 @@ import pytest
 import everlearn
 from everlearn import InputError
 from trainers.data.task import Example
+from trainers.methods import presets
 from trainers.models import scripts
-from trainers.serving import opening
 
 ODD = ["None", "NA", "007", "reverted_card_payment?"]
 
@@ -137,7 +137,7 @@ def test_bad_input_leaves_the_model_as_it_was(
 
 
 def test_another_script_gets_the_multilingual_backbone(tmp_path, monkeypatch, tiny):
-    monkeypatch.setattr(opening, "MULTILINGUAL", tiny("bert"))
+    monkeypatch.setattr(presets, "MULTILINGUAL", tiny("bert"))
     rows = [("где моя карта", "card"), ("какой у меня баланс", "balance")]
     outcome = everlearn.learn(tmp_path / "new", rows, "bank")
     assert outcome.backbone == tiny("bert")

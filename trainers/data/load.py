@@ -7,7 +7,6 @@ from trainers.data.benchmarks import BENCHMARKS, PUBLIC
 from trainers.data.catalog import catalog
 from trainers.data.demo import CREDIT, demo_tasks
 from trainers.data.orders import Order, match_tasks
-from trainers.data.readers import out_of_scope_texts
 from trainers.data.recipes import TOP_PARTS, source_of
 from trainers.data.sampling import draw_shots, sample
 from trainers.data.spec import Columns, Dataset, DataSpec
@@ -15,8 +14,6 @@ from trainers.data.splits import complete_splits, cut_by_intent, separate_splits
 from trainers.data.targets import choose_target
 from trainers.data.task import Task, by_intent
 from trainers.errors import InputError, unknown
-
-__all__ = ["load_dataset", "out_of_scope_texts"]
 
 
 def load_dataset(spec: DataSpec, seed: int, *, strict: bool = True) -> Dataset:

@@ -3,8 +3,6 @@
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from trainers.data.benchmarks import Recipe
 from trainers.data.catalog import catalog
@@ -13,6 +11,7 @@ from trainers.data.parquet import task_from_bytes, task_to_bytes
 from trainers.data.recipes import prepare, source_of
 from trainers.data.task import Task
 from trainers.hashing import digest
+from trainers.storage import Store
 
 _PREPARING_MODULES = ("parquet", "readers", "recipes", "sampling", "splits", "tags", "task")
 
@@ -24,10 +23,7 @@ def prepared_task(name: str, recipe: Recipe) -> Task:
     with suppress(OSError, ValueError):  # Absent or damaged.
         return task_from_bytes(path.read_bytes())
     task = prepare(name, recipe)
-    with TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        draft.write_bytes(task_to_bytes(task))
-        draft.replace(path)
+    Store(str(path.parent.absolute())).write(path.name, task_to_bytes(task))
     return task
 
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
+from pydantic import Field
 
 from trainers.cache import Cache
 from trainers.data.task import Slot, Target
@@ -15,11 +16,18 @@ from trainers.lesson import Lesson
 from trainers.models.backbone import Backbone
 from trainers.options import Options
 from trainers.state import State
+from trainers.training import seeded
 
 
 class MethodSettings(Options):
     backbone: str
     """A Hugging Face model's name, or a folder."""
+    variant_rows: int | None = Field(None, ge=1)
+    """Rows of each task for the further scores, such as that without its name. Unset: all."""
+
+    def deciding(self, part: type["MethodSettings"]) -> dict[str, Any]:
+        """The values that a base class adds, for the key of work that depends on those alone."""
+        return self.model_dump(include=set(part.model_fields) - set(MethodSettings.model_fields))
 
 
 @dataclass(frozen=True)
@@ -117,3 +125,16 @@ class Method(ABC):
 
     def rng(self, task: str, purpose: str) -> np.random.Generator:
         return derive_rng(self.context.seed, task, purpose)
+
+
+def initialise(kind: type[Method], settings: MethodSettings, context: Context) -> Method:
+    """A method that has learned nothing, with weights that depend on the seed alone."""
+    with seeded(context.seed, "", "initialisation"):
+        return kind(settings, context)
+
+
+def give_lesson(method: Method, lesson: Lesson) -> dict[str, list[tuple[int, float]]]:
+    """Have it learn under the task's seed, and return what it logged. Raises if it diverged."""
+    with seeded(method.context.seed, lesson.name, "learning"):
+        method.learn(lesson)
+    return lesson.history()

@@ -4,16 +4,17 @@ A method inherits the presets of its bases. In a preset, the key `slots` holds w
 the target is slots.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
 import yaml
 
-from trainers.data.task import Target
+from trainers.data.task import Target, Task
 from trainers.errors import InputError, unknown
 from trainers.methods.base import Method, MethodSettings
+from trainers.models.scripts import MULTILINGUAL, needs_multilingual
 
 PRESETS = ("small", "base", "paper")
 
@@ -33,6 +34,23 @@ def resolve_settings(
             values |= layer | layer.get(target, {})
     known = {name: value for name, value in values.items() if name in method.Settings.model_fields}
     return method.Settings.parse({**known, **overrides})
+
+
+def for_script(
+    method: type[Method],
+    preset: str,
+    target: Target,
+    chosen: Mapping[str, Any],
+    tasks: Iterable[Task],
+) -> tuple[dict[str, str], list[str]]:
+    """What to set, and to say, if the preset's backbone is English and the text is not."""
+    english = resolve_settings(method, preset, target, {}).backbone
+    if "backbone" in chosen or not any(needs_multilingual(english, t.train) for t in tasks):
+        return {}, []
+    found = "The text is not in Latin script"
+    if method.family == "encoder":
+        return {"backbone": MULTILINGUAL}, [f"{found}, so {method.name} uses {MULTILINGUAL}."]
+    return {}, [f"{found}, and {english} knows English only: set backbone."]
 
 
 @cache

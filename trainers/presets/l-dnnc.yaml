@@ -3,6 +3,7 @@ small: &light
   learning_rate: 6.0e-5
   batch_size: 16
   epochs: 3
+  variant_rows: 20 # without its task, a row is read once for every task
 base:
   <<: *light
   backbone: cross-encoder/nli-roberta-base

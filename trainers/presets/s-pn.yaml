@@ -1,6 +1,7 @@
 small: &light # about as many episodes as PLE's teacher and student have together
   learning_rate: 5.0e-5
   episodes: 80
+  variant_rows: 200 # without its task, a row is read once for every task
 base:
   <<: *light
   learning_rate: 2.0e-5

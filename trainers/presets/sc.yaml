@@ -1,6 +1,7 @@
 small: &light
   learning_rate: 1.0e-4
   head_learning_rate: 1.0e-2
+  variant_rows: 200 # without its task, a row is read once for every task
 base:
   <<: *light
   learning_rate: 5.0e-5

@@ -11,12 +11,11 @@ import torch
 
 from trainers.data.task import Slot, Target
 from trainers.errors import InputError
-from trainers.methods.base import Context, Method
+from trainers.methods.base import Context, Method, initialise
 from trainers.methods.registry import find_method
 from trainers.models.backbone import Backbone
 from trainers.serving.folder import Folder, Location, Manifest
 from trainers.state import State
-from trainers.training import seeded
 
 BATCH = 256
 DIGITS = 4
@@ -74,8 +73,7 @@ class Model:
     def reset(self) -> None:
         """Start again with a method that has learned nothing."""
         settings = self._kind.Settings.parse(self.manifest.settings)
-        with seeded(self.manifest.seed, "", "initialisation"):
-            self.method: Method = self._kind(settings, self._context)
+        self.method = initialise(self._kind, settings, self._context)
 
     @property
     def target(self) -> Target:

@@ -9,10 +9,9 @@ from trainers.data.task import Target, Task
 from trainers.errors import InputError
 from trainers.methods.base import Method
 from trainers.methods.encoder.modular import Modular
-from trainers.methods.presets import resolve_settings
+from trainers.methods.presets import for_script, resolve_settings
 from trainers.methods.registry import find_method
 from trainers.models.backbone import Backbone
-from trainers.models.scripts import MULTILINGUAL, needs_multilingual
 from trainers.serving.folder import Folder, Manifest
 from trainers.serving.model import Model
 
@@ -38,11 +37,10 @@ def create(tasks: Sequence[Task], wishes: Wishes, notes: list[str]) -> Model:
     notes += told
     reference, preset = wishes.method or DEFAULT_METHODS[target], wishes.preset or "small"
     kind = find_method(reference)
-    values = resolve_settings(kind, preset, target, wishes.settings).model_dump(mode="json")
-    foreign = any(needs_multilingual(values["backbone"], task.train) for task in tasks)
-    if foreign and kind.family == "encoder" and "backbone" not in wishes.settings:
-        values["backbone"] = MULTILINGUAL
-        notes.append(f"The text is not in Latin script, so the backbone is {MULTILINGUAL}.")
+    changes, told = for_script(kind, preset, target, wishes.settings, tasks)
+    notes += told if changes else []  # `check_readable` speaks for a language model
+    chosen = {**wishes.settings, **changes}
+    values = resolve_settings(kind, preset, target, chosen).model_dump(mode="json")
     backbone = _find(kind, values)
     manifest = Manifest(
         method=reference if ":" in reference else kind.name,

@@ -14,7 +14,7 @@ from trainers.data.task import Example, Rows
 from trainers.errors import InputError
 from trainers.evaluation import threshold
 from trainers.lesson import Lesson
-from trainers.methods.base import Method
+from trainers.methods.base import Method, give_lesson
 from trainers.methods.encoder.modular import Modular
 from trainers.methods.generative.base import GenerativeMethod
 from trainers.methods.generative.replay import ReplaySettings, pseudo_samples
@@ -46,9 +46,7 @@ def teach(model: Model, task: str, rows: Rows, watch: Watch, final: bool = True)
 
     def learn(some: Rows) -> None:
         lesson = Lesson(task, some, final=final, progress=partial(watch, task), notes=notes)
-        with seeded(model.manifest.seed, task, "learning"):
-            model.method.learn(lesson)
-        lesson.history()  # raises if training diverged
+        give_lesson(model.method, lesson)
 
     method, tasks = model.method, model.manifest.tasks
     labels, old = classes_of(rows, model.target), tasks.get(task)

@@ -40,13 +40,13 @@ class LifelongPN(PrototypeMethod):
         self.refresh_prototypes()
 
     def train(self, lesson: Lesson) -> None:
-        self.train_in_turn([self.new_episodes(lesson)], lesson)
+        self.train_on([self.new_episodes(lesson)] * self.settings.episodes, lesson)
 
-    def train_in_turn(self, tasks: list[Episodes], lesson: Lesson) -> None:
-        """`episodes` steps for each of the tasks, which take turns."""
-        settings, steps = self.settings, self.settings.episodes * len(tasks)
-        for step in optimise(self.encoder.parameters(), steps, settings.learning_rate, lesson):
-            loss = self.loss(tasks[step % len(tasks)].draw(settings.ways, settings.episode_shots))
+    def train_on(self, turns: list[Episodes], lesson: Lesson) -> None:
+        """One step on an episode from each in turn."""
+        settings = self.settings
+        for step in optimise(self.encoder.parameters(), len(turns), settings.learning_rate, lesson):
+            loss = self.loss(turns[step].draw(settings.ways, settings.episode_shots))
             loss.backward()
             lesson.log(loss=loss)
 

@@ -109,8 +109,7 @@ class Modular(EncoderMethod):
                 steps_run.append(len(losses))
                 return {**adapter.state_dict(), "losses": losses}
 
-            deciding = settings.model_dump(include=set(AdapterSettings.model_fields) - {"backbone"})
-            key = (deciding, seed, lesson.name, rows)
+            key = (settings.deciding(AdapterSettings), seed, lesson.name, rows)
             trained = self.context.cache.get("adapter", key, train, trained=True)
         losses = trained.pop("losses")
         for step, loss in enumerate(losses, 1):

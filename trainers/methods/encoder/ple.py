@@ -100,7 +100,7 @@ class PLE(PrototypeMethod):
             teacher = train_alone(self, lesson, "teacher")
             return {"features": self.encoder.embed([row.text for row in lesson.train], teacher)}
 
-        settings = self.settings.model_dump(include=set(LightSettings.model_fields) - {"backbone"})
+        settings = self.settings.deciding(LightSettings)
         key = (settings, self.context.seed, lesson.name, lesson.train)
         saved = self.context.cache.get("teacher", key, compute, trained=True)
         return saved["features"].to(self.context.device)

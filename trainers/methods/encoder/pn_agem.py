@@ -18,7 +18,9 @@ class AGEMSettings(EpisodeSettings):
     memory_shots: int = Field(2, ge=2)
     """Random rows of each intent in the memory. PLE's memory has 2."""
     replay_ways: int = Field(16, ge=2)
-    """Intents of each old task in a step's reference gradient."""
+    """Intents of an old task in a step's reference gradient."""
+    replay_tasks: int = Field(2, ge=1)
+    """Old tasks drawn for a step's reference gradient."""
 
 
 @register
@@ -42,7 +44,8 @@ class AGEM(LifelongPN):
             gradient: Sequence[Tensor] = torch.autograd.grad(loss, parameters)
             lesson.log(loss=loss)
             if old:
-                episodes = [task.draw(settings.replay_ways, settings.memory_shots) for task in old]
+                drawn = sample(old, settings.replay_tasks, rng)
+                episodes = [t.draw(settings.replay_ways, settings.memory_shots) for t in drawn]
                 remembered = torch.stack([self.loss(episode) for episode in episodes]).mean()
                 gradient = project(gradient, torch.autograd.grad(remembered, parameters))
                 lesson.log(memory_loss=remembered)
@@ -54,8 +57,9 @@ class AGEM(LifelongPN):
 def project(gradient: Sequence[Tensor], reference: Sequence[Tensor]) -> list[Tensor]:
     """The nearest gradient that does not point against the reference: g - (g.r / r.r) r."""
     conflict = _dot(gradient, reference).clamp(max=0) / _dot(reference, reference).clamp(min=1e-30)
-    return [g - conflict * r for g, r in zip(gradient, reference, strict=True)]
+    return [g.addcmul(r, -conflict) for g, r in zip(gradient, reference, strict=True)]
 
 
 def _dot(first: Sequence[Tensor], second: Sequence[Tensor]) -> Tensor:
-    return torch.stack([(a * b).sum() for a, b in zip(first, second, strict=True)]).sum()
+    pairs = zip(first, second, strict=True)
+    return torch.stack([a.flatten() @ b.flatten() for a, b in pairs]).sum()

@@ -1,4 +1,8 @@
-"""DCL, Dirichlet continual learning (Zeng et al.). Equation numbers are the paper's."""
+"""DCL, Dirichlet continual learning (Zeng et al.). Equation numbers are the paper's.
+
+Eq. 1's weights are in `prompts.Row`, the prior and posterior in `models/latent.py`, and the
+distillation of eq. 6 to 9 in `models/head.py`.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any

@@ -15,7 +15,7 @@ from torch import Tensor
 from trainers.lesson import Lesson
 from trainers.methods.generative.base import GenerativeMethod
 from trainers.methods.generative.prompts import Prompt, Row
-from trainers.methods.generative.replay import SHOWN_SAMPLES, ReplaySettings
+from trainers.methods.generative.replay import ReplaySettings, note_samples
 from trainers.methods.registry import register
 from trainers.models.continuations import Continuation, continuation_loss, surprise
 from trainers.models.generation import at, generate, top_k
@@ -81,11 +81,7 @@ class LamolT(GenerativeMethod):
             for prompt in prompts:
                 rows = self._read(prompt, written)
                 kept += rows
-                lesson.pseudo_texts[prompt.task] = [row.example.text for row in rows]
-                lesson.samples += [
-                    {"task": task, "text": example.text, "label": prompt.answers.write(example)}
-                    for task, example, *_ in rows[:SHOWN_SAMPLES]
-                ]
+                note_samples(lesson, prompt, rows)
         rejected = 100 - 100 * len(kept) / (count * len(by_token))
         lesson.notes |= {"pseudo_samples": len(kept), "pseudo_rejected": rejected}
         return kept

@@ -1,7 +1,7 @@
 """Pseudo samples: utterances that the model makes up for an old task, and labels itself."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pydantic import Field
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from trainers.lesson import Lesson
 from trainers.methods.generative.base import GenerativeMethod, TuningSettings
-from trainers.methods.generative.prompts import Row, words
+from trainers.methods.generative.prompts import Prompt, Row, words
 from trainers.models.generation import generate, top_k
 
 ROUNDS = 4
@@ -49,15 +49,19 @@ def pseudo_samples(
         found, attempts = _sample_task(method, task, wanted, steer)
         kept += found[:wanted]
         made, rejected = made + attempts, rejected + attempts - len(found)
-        answers = method.answers[task]
-        lesson.samples += [
-            {"task": task, "text": row.example.text, "label": answers.write(row.example)}
-            for row, _ in found[:SHOWN_SAMPLES]
-        ]
-        lesson.pseudo_texts[task] = [row.example.text for row, _ in found[:wanted]]
+        note_samples(lesson, method.prompt(task), [row for row, _ in found[:wanted]])
     if made:
         lesson.notes |= {"pseudo_samples": len(kept), "pseudo_rejected": 100 * rejected / made}
     return kept
+
+
+def note_samples(lesson: Lesson, prompt: Prompt, rows: Sequence[Row]) -> None:
+    """Keep one task's pseudo utterances for their diversity, and a few rows to show."""
+    lesson.pseudo_texts[prompt.task] = [row.example.text for row in rows]
+    lesson.samples += [
+        {"task": prompt.task, "text": row.example.text, "label": prompt.answers.write(row.example)}
+        for row in rows[:SHOWN_SAMPLES]
+    ]
 
 
 def _sample_task(
