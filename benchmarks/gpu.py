@@ -2,7 +2,8 @@
 
     python -m benchmarks.gpu [PART...]
 
-Models are randomly initialised at full size: speed does not depend on what they know.
+Models are randomly initialised at full size. That changes no step's time, but it does change how
+long generated texts are and how many are rejected, so `dcl_stream` also gives its counts.
 """
 
 import argparse

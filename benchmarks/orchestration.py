@@ -1,6 +1,6 @@
 """What Ray and MLflow cost, and what sharing work and pruning save.
 
-python -m benchmarks.orchestration [PART ...] [--toy]
+python -m benchmarks.orchestration [PART ...] [--toy] [--workspace DIR]
 """
 
 import argparse
@@ -121,17 +121,21 @@ def scaling(folder: Path, toy: bool) -> Figures:
 
 
 def shared_work(folder: Path, toy: bool) -> Figures:
-    """PLE over ten orders in one storage, and in ten. They take turns, and start-up is left out."""
+    """PLE over ten orders in one storage, and in ten. They take turns, and start-up is left out.
+
+    Scoring cannot be shared, so the gain is smaller with more rows to score than `ROWS`.
+    """
     options = {"benchmark": "cfid-5", "tasks": TASKS, "set": TOY if toy else ROWS}
     planner = Planner(JobConfig.parse(options))
     [arm], orders = planner.arms([ArmConfig(method="ple")]), planner.orders(2 if toy else 10)
-    found: Figures = {"tasks": TASKS, "orders": len(orders)}
+    found: Figures = {"tasks": TASKS, "orders": len(orders), **ROWS}
     for number, order in enumerate(orders):
         for name, place in {"study": "shared", "separate": str(number)}.items():
             spec = planner.spec(arm, order, 0)
             stages = run_stream(spec, planner.dataset.tasks, Store(str(folder / place))).stages
             spent = {
                 f"{name}_seconds": sum(stage.seconds + stage.scoring_seconds for stage in stages),
+                f"{name}_training_seconds": sum(stage.seconds for stage in stages),
                 f"{name}_teachers": sum("teacher_loss" in stage.history for stage in stages),
             }
             found |= {key: found.get(key, 0) + value for key, value in spent.items()}
@@ -187,10 +191,12 @@ PARTS: dict[str, Callable[[Path, bool], Figures]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--toy", action="store_true", help="check that it runs, and save nothing")
+    parser.add_argument("--workspace", type=Path, help="where shared_work and pruning can resume")
     options = parse_parts(parser, PARTS)
     for name in options.parts:
-        with tempfile.TemporaryDirectory() as folder:
-            figures = {"machine": machine(), **PARTS[name](Path(folder), options.toy)}
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = options.workspace.resolve() / name if options.workspace else Path(scratch)
+            figures = {"machine": machine(), **PARTS[name](folder, options.toy)}
         if options.toy:
             print(name, json.dumps(figures))
         else:

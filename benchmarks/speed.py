@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -57,8 +57,10 @@ def tasks(benchmark: str) -> dict[str, Task]:
 
 
 def versus(seconds: dict[str, float], count: int, unit: str) -> Figures:
-    rates = {f"{name}_{unit}_per_second": count / taken for name, taken in seconds.items()}
-    return {**rates, "speed_up": seconds["peer"] / seconds["ours"]}
+    """Ours beside the fastest of the runners whose names start with `peer`."""
+    ours, peer = seconds["ours"], min(s for name, s in seconds.items() if name.startswith("peer"))
+    rates = {f"ours_{unit}_per_second": count / ours, f"peer_{unit}_per_second": count / peer}
+    return {**rates, "speed_up": peer / ours}
 
 
 def stepper(
@@ -91,14 +93,13 @@ def encoding(bench: Bench) -> Figures:
         "matrix": lambda: [square @ square for _ in range(4)],
     }
     for rows in 32, 128, 512:
-        runners[f"peer {rows}"] = lambda rows=rows: peer.encode(texts, batch_size=rows)  # type: ignore[misc]
+        runners[f"peer {rows}"] = partial(peer.encode, texts, batch_size=rows)
     seconds = race(runners, 3)
     weights = size(p for p in encoder.model.encoder.parameters() if p.dim() == 2)
     ours = 2 * weights * sum(map(len, encoder.tokens(texts))) / seconds["ours"]
     limit = 4 * 2 * 2048**3 / seconds["matrix"]
-    best = min(taken for name, taken in seconds.items() if name.startswith("peer"))
     return {
-        **versus({"ours": seconds["ours"], "peer": best}, len(texts), "rows"),
+        **versus(seconds, len(texts), "rows"),
         "gflops": ours / 1e9,
         "float32_matrix_gflops": limit / 1e9,
         "share_of_matrix_rate": ours / limit,
@@ -187,7 +188,10 @@ def _first_steps(benchmark: str, device: str, count: int = 3) -> Figures:
 
 
 def generation(bench: Bench) -> Figures:
-    """Answers and pseudo utterances for BANKING77, from a model that has learned when to stop."""
+    """Answers and pseudo utterances for BANKING77, from a model that has learned when to stop.
+
+    The peer has its rows sorted by length, as ours are, and the better of two batch sizes.
+    """
     method, task = bench.build("finetune", epochs=1, min_steps=1), tasks("dcl-intent")["BANKING77"]
     rng = np.random.default_rng(0)
     method.learn(Lesson(task.name, tuple(sample(task.train, bench.times(400, 4000), rng))))
@@ -195,53 +199,61 @@ def generation(bench: Bench) -> Figures:
     texts = [row.text for row in sample(task.test, bench.times(256, 3000), rng)]
     model = method.context.backbone.load_model("AutoModelForCausalLM").to(bench.device)
     model.load_state_dict(method.decoder.model.state_dict())
-    batch, blank = BATCH_ROWS[bench.device] // 2, [()] * (len(texts) // 2)
-    stop = [prompt.postfix[0], prompt.end]
-    ends = at(*stop)
+    blank, stop = [()] * (len(texts) // 2), [prompt.postfix[0], prompt.end]
 
-    def peer_answers() -> None:
+    def our_samples() -> list[list[int]]:
+        return generate(method.decoder, prompt.prefix, blank, longest, at(*stop), top_k(50))
+
+    def peer_samples(batch: int) -> None:
+        rows = [prompt.prefix] * len(blank)
+        plain_generate(model, rows, longest, stop, batch, do_sample=True, top_k=50)
+
+    def peer_answers(batch: int) -> None:
         rows = [[*prompt.prefix, *u, *prompt.postfix] for u in prompt.utterances(texts)]
-        plain_generate(model, rows, limit, [prompt.end], batch, do_sample=False)
+        plain_generate(model, sorted(rows, key=len), limit, [prompt.end], batch, do_sample=False)
 
-    answers = {"ours": lambda: method.predict(texts, task.name), "peer": peer_answers}
-    samples: dict[str, Callable[[], object]] = {
-        "ours": lambda: generate(method.decoder, prompt.prefix, blank, longest, ends, top_k(50)),
-        "peer": lambda: plain_generate(
-            model, [prompt.prefix] * len(blank), longest, stop, batch, do_sample=True, top_k=50
-        ),
-    }
+    def against(ours: Callable[[], list[list[int]]], peer: Callable[[int], None]) -> Figures:
+        lengths, most = list(map(len, ours())), BATCH_ROWS[bench.device]
+        peers = {f"peer {rows}": partial(peer, rows) for rows in (most // 4, most)}
+        seconds = race({"ours": ours, **peers}, 3)
+        return {**versus(seconds, len(lengths), "rows"), "mean_tokens": float(np.mean(lengths))}
+
     return {
-        "evaluation": versus(race(answers, bench.times(1, 3)), len(texts), "rows"),
-        "pseudo_samples": versus(race(samples, bench.times(1, 3)), len(blank), "rows"),
+        "evaluation": against(partial(method.answer, texts, task.name), peer_answers),
+        "pseudo_samples": against(our_samples, peer_samples),
     }
 
 
-def scaling(bench: Bench) -> Figures:
-    """Whole PLE streams of tiny tasks. Ten times the tasks is 70 times the cells of the matrix."""
-    rows = tasks("dcl-intent")["SNIPS"].train
+def growth(bench: Bench) -> Figures:
+    """Whole PLE streams with few steps, so that work on rows dominates, less loading the model.
 
-    def stream(count: int, length: int) -> Callable[[], object]:
+    What the job needs is counted as the rows that a stream must encode after its tasks.
+    """
+    rows = tasks("dcl-intent")["SNIPS"].train
+    settings = {"backbone": bench.encoder, "episodes": 2, "student_episodes": 2, "variant_rows": 1}
+
+    def seconds(count: int, length: int) -> float:
         parts = [rows[start : start + length] for start in range(0, count * length, length)]
         made = {str(n): Task(str(n), part[::2], part[1::2]) for n, part in enumerate(parts)}
-        settings = {"backbone": bench.encoder, "episodes": 2, "student_episodes": 2}
         spec = make_spec("ple", list(made.values()), overrides=settings, test=False)
+        marks: list[float] = []
+        with tempfile.TemporaryDirectory() as folder:
+            run_stream(
+                spec, made, Store(folder), bench.device, lambda _: marks.append(time.perf_counter())
+            )
+        return marks[-1] - marks[0]
 
-        def run() -> None:
-            with tempfile.TemporaryDirectory() as folder:
-                run_stream(spec, made, Store(folder), bench.device)
-
-        return run
-
-    seconds = race({"usual": stream(2, 40), "rows": stream(2, 400), "tasks": stream(20, 40)}, 1)
+    seconds(1, 20)  # warms up
+    usual = seconds(2, 200)
     return {
-        "seconds": seconds["usual"],
-        "growth_with_ten_times_the_rows": seconds["rows"] / seconds["usual"],
-        "growth_with_ten_times_the_tasks": seconds["tasks"] / seconds["usual"],
+        "seconds": usual,
+        "ten_times_the_rows": {"growth": seconds(2, 2000) / usual, "needed": 10},
+        "ten_times_the_tasks": {"growth": seconds(20, 200) / usual, "needed": (20 * 21) / (2 * 3)},
     }
 
 
 PARTS = {
-    part.__name__: part for part in (dcl_step, encoding, ple_step, generation, scaling, paper_steps)
+    part.__name__: part for part in (dcl_step, encoding, ple_step, generation, growth, paper_steps)
 }
 
 

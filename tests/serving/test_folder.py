@@ -15,7 +15,6 @@ from everlearn import InputError
 from trainers.models.backbone import Backbone
 from trainers.serving.folder import MANIFEST, _copy_backbone
 
-FIXTURE = Path(__file__).parent / "format-1"
 KILLED_BEFORE_THE_MANIFEST = """
 import os, signal, sys, everlearn
 from trainers.storage import Store
@@ -35,10 +34,14 @@ def edit(model, **changes):
     (model / MANIFEST).write_text(json.dumps(manifest | changes))
 
 
-def test_a_folder_of_format_1_still_opens():
-    expected = json.loads(FIXTURE.with_suffix(".json").read_text())
-    answers = everlearn.predict(FIXTURE, [line["text"] for line in expected])
-    assert [a.to_json() for a in answers] == [pytest.approx(line, abs=1e-3) for line in expected]
+@pytest.mark.parametrize("name", ["format-1", "format-1-slots"])
+def test_a_released_folder_still_opens(name):
+    folder = Path(__file__).with_name(name)
+    expected = json.loads(folder.with_suffix(".json").read_text())
+    answers = everlearn.predict(folder, [line["text"] for line in expected])
+    assert [answer.to_json() for answer in answers] == [
+        line | {"confidence": pytest.approx(line["confidence"], abs=1e-3)} for line in expected
+    ]
 
 
 def test_a_folder_is_json_and_safetensors_and_needs_nothing_else(tmp_path, quick, pairs, content):
