@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 import everlearn
 from benchmarks.parts import main, public_task
@@ -54,18 +55,24 @@ def latency(scratch: Path) -> dict[str, Any]:
     for count, task in enumerate(tasks, 1):
         everlearn.learn(scratch, task.train, task.name, settings={"effort": 0.1})
         if count in (1, len(tasks)):
-            model, marks = everlearn.load(scratch), []
-            for text in [*texts[-1:], *texts]:  # the first call warms up
-                model.predict(text)
-                marks.append((time.perf_counter(), time.process_time()))
-            wall, cpu = np.percentile(1000 * np.diff(marks, axis=0), (50, 95), axis=0).T.tolist()
+            model = everlearn.load(scratch)
             found[f"{count}_tasks"] = {
                 "intents": sum(map(len, model.tasks.values())),
-                "median_and_p95_ms": wall,
-                "median_and_p95_cpu_ms": cpu,
+                "median_and_p95_ms": _milliseconds(model, texts, threads=1),
+                "on_two_threads": _milliseconds(model, texts, threads=2),
                 "folder_mb": sum(file.stat().st_size for file in scratch.rglob("*")) / 1e6,
             }
     return found
+
+
+def _milliseconds(model: everlearn.Model, texts: list[str], threads: int) -> list[float]:
+    marks = []
+    torch.set_num_threads(threads)
+    for text in [*texts[-1:], *texts]:  # the first call warms up
+        model.predict(text)
+        marks.append(time.perf_counter())
+    torch.set_num_threads(1)
+    return np.percentile(1000 * np.diff(marks), (50, 95)).tolist()
 
 
 def _command(*arguments: str | Path) -> dict[str, float]:
