@@ -6,6 +6,7 @@ search:
   adapter_rank: [32, 64, 128]
   temperature: {low: 0.03, high: 0.3, log: true}
   token_dropout: {low: 0.0, high: 0.3}
+  token_noise: {low: 0.0, high: 0.3}
   label_names: [true, false]
   neighbours: {low: 0.0, high: 1.0}
   ridge: {low: 0.005, high: 0.3, log: true}

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from torch.nn.functional import normalize, one_hot
 
 from trainers.data.task import Example, Task
-from trainers.methods.encoder import kernel, modular
-from trainers.methods.encoder.adapting import drop_tokens
+from trainers.methods.encoder import adapting, kernel, modular
+from trainers.methods.encoder.adapting import drop_tokens, swap_tokens
 from trainers.methods.encoder.kernel import KernelFit, balanced
 from trainers.methods.encoder.label_names import name_examples
 from trainers.storage import Store
@@ -64,6 +64,25 @@ def test_token_dropout_keeps_the_ends_and_the_order(length, share):
     kept = drop_tokens(list(range(length)), share, np.random.default_rng(0))
     assert (kept[0], kept[-1]) == (0, length - 1)
     assert list(kept) == sorted(set(kept)) and len(kept) >= min(length, 4)
+
+
+@given(st.integers(2, 30), st.floats(0, 0.99))
+def test_token_noise_keeps_the_ends_and_the_length(length, share):
+    noisy = swap_tokens(list(range(length)), share, [-1], np.random.default_rng(0))
+    assert (noisy[0], noisy[-1], len(noisy)) == (0, length - 1, length)
+    assert all(token in (place, -1) for place, token in enumerate(noisy))
+
+
+@pytest.mark.parametrize(("intents", "temperature", "noisy"), [(4, 0.2, True), (64, 0.1, False)])
+def test_few_intents_get_a_softer_loss_and_noise(
+    quick_spec, teach, monkeypatch, intents, temperature, noisy
+):
+    used, swapped, loss = set(), [], adapting.similarity_loss
+    monkeypatch.setattr(adapting, "similarity_loss", lambda *a: used.add(a[2]) or loss(*a))
+    monkeypatch.setattr(adapting, "swap_tokens", lambda row, *_: swapped.append(row) or row)
+    rows = tuple(Example(f"{word} {n}", str(n)) for n in range(intents) for word in ("a", "b"))
+    teach(build_method(quick_spec("modular", effort=0.1)), Task("task", rows))
+    assert (used, bool(swapped)) == ({temperature}, noisy)
 
 
 def test_only_names_that_say_something_become_examples():

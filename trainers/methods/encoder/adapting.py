@@ -17,6 +17,8 @@ from trainers.models.packing import Tokens
 from trainers.models.prefix_adapter import PrefixAdapter
 from trainers.training import optimise
 
+MANY_INTENTS = 64
+
 
 class AdapterSettings(EncoderSettings):
     """All that decides a task's adapter."""
@@ -34,9 +36,11 @@ class AdapterSettings(EncoderSettings):
     neighbours: float = Field(0.5, ge=0, le=1)
     """The share of an episode's intents that are the nearest to one of them; the rest is random."""
     temperature: float = Field(0.1, gt=0)
-    """What cosine similarities are divided by."""
+    """What cosine similarities are divided by. A task with few intents gets up to twice this."""
     token_dropout: float = Field(0.1, ge=0, lt=1)
     """The share of an utterance's tokens that is left out while training."""
+    token_noise: float = Field(0.1, ge=0, lt=1)
+    """The share that is swapped for other tokens of the task, if it has few intents."""
 
 
 def train_adapter(
@@ -52,13 +56,24 @@ def train_adapter(
     episodes = ConfusableEpisodes(rows, encoder, rng, frozen, settings.neighbours)
     steps = math.ceil(settings.effort * math.sqrt(len(rows))) if len(episodes.classes) > 1 else 0
     losses = frozen.new_zeros(steps)
+    few = fewness(len(episodes.classes))
+    temperature, noise = (1 + few) * settings.temperature, few * settings.token_noise
+    others = [token for row in episodes.tokens for token in row[1:-1]]
     for step in optimise(adapter.parameters(), steps, settings.learning_rate, lesson):
         episode = episodes.draw(settings.ways, settings.episode_shots)
         tokens = [drop_tokens(row, settings.token_dropout, rng) for row in episode.tokens]
-        loss = similarity_loss(encoder(tokens, adapter), episode.members, settings.temperature)
+        if noise and others:
+            tokens = [swap_tokens(row, noise, others, rng) for row in tokens]
+        loss = similarity_loss(encoder(tokens, adapter), episode.members, temperature)
         loss.backward()
         losses[step] = loss.detach()
     return losses
+
+
+def fewness(intents: int) -> float:
+    """1 up to 16 intents, and 0 from 64. Few intents recur in every episode, and their rows are
+    soon known by heart, unless the loss is softer and the rows are noisier."""
+    return min(1, max(0, math.sqrt(MANY_INTENTS / intents) - 1))
 
 
 class ConfusableEpisodes(Episodes):
@@ -84,3 +99,9 @@ def drop_tokens(row: Tokens, share: float, rng: np.random.Generator) -> Tokens:
     """The row without some of its tokens. Its first and last, and two more at least, stay."""
     kept = [token for token in row[1:-1] if rng.random() >= share]
     return [row[0], *kept, row[-1]] if len(kept) > 1 else row
+
+
+def swap_tokens(row: Tokens, share: float, others: Tokens, rng: np.random.Generator) -> Tokens:
+    """The row with some of its inner tokens swapped for draws from `others`."""
+    inner = [others[rng.integers(len(others))] if rng.random() < share else t for t in row[1:-1]]
+    return [row[0], *inner, row[-1]] if inner else row
