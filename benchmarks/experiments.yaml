@@ -30,6 +30,7 @@ cfid-base:
     method: [ple, modular, frozen]
     benchmark: cfid-5
     preset: base
+    set: {dev_rows: 100, variant_rows: 100}
 
 task-free:
   - method: [modular, frozen]

@@ -37,7 +37,7 @@ class Runs:
         return len(self.lines)
 
     def mean(self, metric: str = "score") -> float | None:
-        values = [line["metrics"].get(metric) for line in self.lines]
+        values = [line.get(metric, line["metrics"].get(metric)) for line in self.lines]
         return statistics.mean(values) if values and None not in values else None
 
     def show(self, metric: str = "score", scale: float = 1, digits: int = 1) -> str:
@@ -100,6 +100,10 @@ def verdict(gaps: Iterable[float | None], least: float = 0) -> str:
     return f"held ({min(known):+.1f})" if len(known) == len(wanted) else "untested"
 
 
+def mean(runs: Iterable[dict[str, float]], key: str) -> float:
+    return statistics.mean(run[key] for run in runs)
+
+
 def markdown(table: tables.Table) -> str:
     """One of the tables that `everlearn study` prints."""
     sides = ["---" if column in table.words else "--:" for column in range(len(table.header))]
@@ -121,10 +125,12 @@ def render() -> str:
         undefined=jinja2.StrictUndefined,
     )
     papers = yaml.safe_load((HERE / "papers.yaml").read_text())
-    commands = json.loads((RESULTS / "commands.json").read_text())
-    data = {"runs": Results(RESULTS), "commands": commands, "papers": papers}
+    commands, own = (
+        json.loads((RESULTS / f"{n}.json").read_text()) for n in ("commands", "own_data")
+    )
+    data = {"runs": Results(RESULTS), "commands": commands, "own": own, "papers": papers}
     helpers = {"gap": gap, "verdict": verdict, "markdown": markdown, "tables": tables}
-    return template.render(**data, **helpers, ablations=ABLATIONS)
+    return template.render(**data, **helpers, mean=mean, ablations=ABLATIONS)
 
 
 if __name__ == "__main__":
