@@ -22,6 +22,11 @@ def stream_folder(store: Store, key: str) -> Store:
     return store / "streams" / key
 
 
+def state_files(folder: Store) -> list[str]:
+    """The files in a stream's folder that hold what was learned, at any stage."""
+    return [name for name in folder.names() if name.startswith("state-")]
+
+
 class Stage(BaseModel):
     """Learning one task, and the evaluation after it."""
 
@@ -90,6 +95,10 @@ class Record(BaseModel):
     def state_name(self) -> str:
         """The name under which the method's state after the last stage is saved."""
         return f"state-{len(self.stages)}"
+
+    def has_state(self, folder: Store) -> bool:
+        """Whether that state is still there: a sweep deletes those of streams that lose."""
+        return all(folder.exists(f"{self.state_name}.{kind}") for kind in ("json", "safetensors"))
 
     @property
     def curve(self) -> list[tuple[int, float]]:

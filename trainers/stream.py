@@ -17,7 +17,7 @@ from trainers.methods.base import Context, Method, give_lesson, initialise
 from trainers.methods.registry import find_method
 from trainers.metrics import Scores, mean
 from trainers.models.backbone import Backbone
-from trainers.record import TRAINED, Closing, Record, Scored, Stage, stream_folder
+from trainers.record import TRAINED, Closing, Record, Scored, Stage, state_files, stream_folder
 from trainers.spec import StreamSpec
 from trainers.state import State
 from trainers.storage import Store
@@ -93,9 +93,8 @@ def _checkpoint(method: Method, record: Record, folder: Store, trained: set[str]
         folder.write_json(TRAINED, sorted(trained.union(folder.read_json(TRAINED) or ())))
     method.state().save(folder, record.state_name)
     record.write(folder)
-    current = {f"{record.state_name}.json", f"{record.state_name}.safetensors"}
-    for name in folder.names():
-        if name.startswith("state-") and name not in current:
+    for name in state_files(folder):
+        if not name.startswith(f"{record.state_name}."):
             folder.delete(name)
 
 

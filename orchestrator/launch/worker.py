@@ -111,5 +111,5 @@ def _check_code(stream: Stream, site: Site, folder: Path) -> None:
 def _forget_if_discarded(folder: Store) -> None:
     """A pruned stream has lost its state: if it is wanted after all, it starts again."""
     record = Record.read(folder)
-    if record and not record.finished and not folder.exists(f"{record.state_name}.json"):
+    if record and not record.finished and not record.has_state(folder):
         folder.delete("record.json")

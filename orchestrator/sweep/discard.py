@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from orchestrator.launch.site import Stop
-from trainers.record import TRAINED, stream_folder
+from trainers.record import TRAINED, state_files, stream_folder
 from trainers.storage import Store
 
 
@@ -20,10 +20,9 @@ def discard(store: Store, lost: Collection[str], needed: Collection[str]) -> Non
     shared = {name for key in needed for name in trained(key)} if lost else set()
     for key in lost:
         folder = stream_folder(store, key)
-        if any(name.startswith("state-") for name in folder.names()):
+        if state_files(folder):
             with suppress(Stop), folder.lock("stream", in_use):
                 for name in trained(key) - shared:
                     (store / "cache").delete(name)
-                for name in folder.names():
-                    if name.startswith("state-") or name == TRAINED:
-                        folder.delete(name)
+                for name in (TRAINED, *state_files(folder)):
+                    folder.delete(name)

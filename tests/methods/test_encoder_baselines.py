@@ -11,6 +11,7 @@ from torch.nn.utils import parameters_to_vector
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from trainers.data.task import Example, Task, by_intent
+from trainers.methods.encoder import l_dnnc
 from trainers.methods.encoder.batches import BatchSettings
 from trainers.methods.encoder.pn_agem import project
 from trainers.methods.encoder.prototypes import Episodes
@@ -249,6 +250,15 @@ def test_dnnc_learns_that_rows_of_one_intent_entail_each_other(new, teach, tasks
     pairs = [(a, b) for a in rows for b in rows if a != b]
     found = method.matcher.probabilities([(a.text, b.text) for a, b in pairs])
     assert (found > 0.5).tolist() == [a.intent == b.intent for a, b in pairs]
+
+
+def test_dnnc_smooths_its_targets(new, teach, tasks, monkeypatch):
+    targets, loss = set(), l_dnnc.binary_cross_entropy_with_logits
+    monkeypatch.setattr(
+        l_dnnc, loss.__name__, lambda odds, to: targets.update(to.tolist()) or loss(odds, to)
+    )
+    teach(new("l-dnnc", label_smoothing=0.5), tasks[0])
+    assert targets == {0.25, 0.75}
 
 
 def test_dnnc_draws_its_negatives_from_the_nearest_rows_of_other_intents(new, tasks):

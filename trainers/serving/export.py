@@ -17,7 +17,7 @@ def export_stream(source: Store, model_dir: Location, replace: bool = False) -> 
         raise InputError(f"There is no stream in {source.root}{source.folder}.")
     if not record.finished:
         raise InputError("That stream has not finished. Run its command again to finish it.")
-    if not source.exists(f"{record.state_name}.safetensors"):
+    if not record.has_state(source):
         raise InputError("That stream's weights were not kept. A sweep keeps those of its best.")
     spec, folder, state = record.spec, Folder(model_dir), State.load(source, record.state_name)
     labels = state.data.get("intents") or state.data.get("words") or {}

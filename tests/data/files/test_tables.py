@@ -188,6 +188,16 @@ def test_a_sheet_without_labels_is_not_dropped(write_workbook):
         rows(path)
 
 
+def test_a_glossary_is_left_out_but_examples_under_an_unknown_name_are_not(write_workbook):
+    sheets = {"A": [["text", "intent"], ["a", "b"]]}
+    other = [["Spanish"], ["Frase", "Intent"], ["hola", "greet"], ["adiós", "bye"], ["note"]]
+    assert rows(write_workbook("a.xlsx", sheets | {"B": other})) == rows(
+        write_workbook("b.xlsx", sheets)
+    )
+    with pytest.raises(InputError, match=r"sheet 'B', row 2: no text column.*hide it"):
+        rows(write_workbook("a.xlsx", sheets | {"B": [*other, ["buenas", "greet"]]}))
+
+
 def test_a_merged_label_covers_its_rows_and_no_more(write_workbook):
     def merge(book):
         book["A"].merge_cells("A2:A3")

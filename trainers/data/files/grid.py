@@ -87,6 +87,16 @@ def named_rows(
         yield Row(f"{where}, row {number}", dict(zip(names, padded, strict=False)))
 
 
+def repeats_a_label(rows: Iterable[Sequence[str]], wanted: Wanted) -> bool:
+    """Whether an intent column has a value twice, as examples have and a glossary has not."""
+    filled = list(filter(is_filled, rows))
+    index = -find_header(filled[: limits.HEADER_LINES], wanted).earliness
+    header, *below = filled[index:]
+    _, names = wanted.candidates(header).get("intent", (0, []))
+    columns = ([cells[header.index(name)].strip() for cells in below] for name in names)
+    return any(len(set(labels) - {""}) < _filled(labels) for labels in columns)
+
+
 def _header_index(where: str, top: list[Line], wanted: Wanted) -> int:
     """Rows between two headers are data, and taking them for titles would lose them."""
     rows = [cells for _, cells in top]

@@ -16,9 +16,10 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from trainers.data.files import limits
 from trainers.data.files.columns import Wanted
-from trainers.data.files.grid import named_rows
+from trainers.data.files.grid import named_rows, repeats_a_label
 from trainers.data.files.splits import splits_among
 from trainers.data.files.table import NoDataError, Table, unreadable
+from trainers.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,8 @@ def read_workbook(path: Path, wanted: Wanted) -> Iterator[Table]:
             if first := next(rows, None):
                 tables[name] = where, chain([first], rows)
         except NoDataError as error:
+            if repeats_a_label(cells, wanted):
+                raise InputError(f"{error} If the sheet holds no utterances, hide it.") from None
             passed_over.append(error)
     if passed_over and not tables:
         raise passed_over[0]
