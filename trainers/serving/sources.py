@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from trainers.data.files.examples import example_of
+from trainers.data.files.examples import Cells, example_of
 from trainers.data.files.table import located
 from trainers.data.files.tasks import read_tasks, tasks_with_origins
 from trainers.data.spec import Columns
@@ -66,11 +66,9 @@ def _example(item: Any, number: int) -> Example:
     """A row from Python, held to the checks and limits of a file's."""
     match item:
         case Example(str(text), intent, tuple(slots)) if all(isinstance(s, Slot) for s in slots):
+            cells: Cells = {"text": text} if intent is None else {"text": text, "intent": intent}
             with located(f"Row {number}"):
-                labelled = example_of(
-                    {"text": text} | ({} if intent is None else {"intent": intent})
-                )
-            return item._replace(intent=labelled.intent)
+                return item._replace(intent=example_of(cells).intent)
         case [str(text), str(intent), *rest] if not any(rest):
             with located(f"Row {number}"):
                 return example_of({"text": text, "intent": intent})

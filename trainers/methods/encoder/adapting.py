@@ -103,5 +103,8 @@ def drop_tokens(row: Tokens, share: float, rng: np.random.Generator) -> Tokens:
 
 def swap_tokens(row: Tokens, share: float, others: Tokens, rng: np.random.Generator) -> Tokens:
     """The row with some of its inner tokens swapped for draws from `others`."""
-    inner = [others[rng.integers(len(others))] if rng.random() < share else t for t in row[1:-1]]
+    inner = [
+        others[int(rng.integers(len(others)))] if rng.random() < share else token
+        for token in row[1:-1]
+    ]
     return [row[0], *inner, row[-1]] if inner else row
