@@ -113,7 +113,7 @@ def markdown(table: tables.Table) -> str:
 def _paired(one: dict[str, Any], other: dict[str, Any]) -> bool:
     """The order changes only `multi`'s shuffling, so one stream of it stands for all orders."""
     both = one["job"], other["job"]
-    in_order = one["tasks"] == other["tasks"] or any(job.get("method") == "multi" for job in both)
+    in_order = len({job.get("order") for job in both if job.get("method") != "multi"}) < 2
     return in_order and len({job.get("seed", 0) for job in both}) == 1
 
 

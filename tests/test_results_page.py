@@ -9,12 +9,7 @@ def test_the_page_is_what_the_committed_results_give():
 
 def test_a_gap_is_taken_on_shared_seeds_only():
     def runs(*scores):
-        return Runs(
-            [
-                {"job": {"seed": n}, "tasks": [], "metrics": {"score": x}}
-                for n, x in enumerate(scores)
-            ]
-        )
+        return Runs([{"job": {"seed": n}, "metrics": {"score": x}} for n, x in enumerate(scores)])
 
     assert gap(runs(80, 10), runs(75)) == 5
     assert gap(runs(80), runs()) is None
