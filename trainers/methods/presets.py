@@ -4,7 +4,7 @@ A method inherits the presets of its bases. In a preset, the key `slots` holds w
 the target is slots.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -41,11 +41,13 @@ def for_script(
     preset: str,
     target: Target,
     chosen: Mapping[str, Any],
-    tasks: Iterable[Task],
+    tasks: Collection[Task],
 ) -> tuple[dict[str, str], list[str]]:
     """What to set, and to say, if the preset's backbone is English and the text is not."""
+    if "backbone" in chosen or not tasks:
+        return {}, []
     english = resolve_settings(method, preset, target, {}).backbone
-    if "backbone" in chosen or not any(needs_multilingual(english, t.train) for t in tasks):
+    if not any(needs_multilingual(english, t.train) for t in tasks):
         return {}, []
     found = "The text is not in Latin script"
     if method.family == "encoder":
