@@ -8,7 +8,7 @@ import pytest
 from trainers.data.task import Example, Task
 from trainers.errors import DivergedError, InputError
 from trainers.methods.registry import find_method
-from trainers.record import Record, stream_folder
+from trainers.record import Record, state_files, stream_folder
 from trainers.spec import make_spec
 from trainers.storage import Store
 from trainers.stream import run_stream
@@ -152,3 +152,14 @@ def test_further_scores_can_be_of_a_sample_while_the_main_one_is_of_all(tiny, de
     assert sampled.matrix("test") == whole.matrix("test")
     assert {s["score"] for s in sampled.closing.variants["task_free"].values()} <= {0, 100}
     assert any(0 < s["score"] < 100 for s in whole.closing.variants["task_free"].values())
+
+
+def test_what_a_killed_save_left_behind_is_deleted(spec, demo, store):
+    folder = stream_folder(store, spec.key)
+
+    def litter(progress):
+        if progress.done == 2:
+            folder.write("state-3.safetensors.0a.partial", b"")
+
+    run_stream(spec, demo, store, watch=litter)
+    assert state_files(folder) == ["state-3.json", "state-3.safetensors"]

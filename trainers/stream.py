@@ -94,7 +94,7 @@ def _checkpoint(method: Method, record: Record, folder: Store, trained: set[str]
     method.state().save(folder, record.state_name)
     record.write(folder)
     for name in state_files(folder):
-        if not name.startswith(f"{record.state_name}."):
+        if name.rpartition(".")[0] != record.state_name:  # older, or a save cut short
             folder.delete(name)
 
 
