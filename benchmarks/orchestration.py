@@ -29,6 +29,8 @@ from trainers.stream import run_stream
 Figures = dict[str, Any]
 TASKS = "ATIS,SNIPS,MSLU,TOP"
 ROWS = {"dev_rows": 300, "test_rows": 300}
+SHORT = {"episodes": 10, "student_episodes": 11, "episode_shots": 3, "variant_rows": 10}
+"""For a sweep's sixty streams, about a sixth of the preset's training."""
 TOY = {"episodes": 1, "student_episodes": 1, "dev_rows": 8, "test_rows": 8}
 PLAIN = """
 import sys
@@ -72,8 +74,8 @@ def everlearn(workspace: Path, line: str, *more: object) -> Cost:
     return timed(command, *line.split(), *more, "--workspace", workspace, "--gpus-per-stream", 0)
 
 
-def cfid(toy: bool, tasks: str = TASKS) -> list[str]:
-    settings = [f"--set={name}={value}" for name, value in (TOY if toy else ROWS).items()]
+def cfid(toy: bool, tasks: str = TASKS, **more: int) -> list[str]:
+    settings = [f"--set={name}={value}" for name, value in (TOY if toy else ROWS | more).items()]
     return ["--benchmark", "cfid-5", "--tasks", tasks, *settings]
 
 
@@ -148,7 +150,7 @@ def pruning(folder: Path, toy: bool) -> Figures:
     A second sweep would not do: Optuna would propose other trials once some had been pruned.
     """
     line = "sweep ple --no-ray --no-prune --confirm-orders 0 --orders 3 --trials"
-    everlearn(folder, line, 4 if toy else 16, *cfid(toy))
+    everlearn(folder, line, 4 if toy else 20, *cfid(toy, TASKS, **SHORT))
     store = Store(str(folder))
     [job] = read_jobs(store)
     assert job.sweep
@@ -165,6 +167,8 @@ def pruning(folder: Path, toy: bool) -> Figures:
     whole, pruned = sum(map(seconds, trials)), sum(map(seconds, judged))
     return {
         "tasks": TASKS,
+        **ROWS,
+        **SHORT,
         "trials": len(trials),
         "pruned": sum(trial.state == "pruned" for trial in judged),
         "unpruned_seconds": whole,
