@@ -49,6 +49,15 @@ def test_greedy_generation_is_the_stock_models(decoder, monkeypatch):
     assert len({len(tokens) for tokens in ours}) > 1
 
 
+def test_rows_that_begin_alike_are_read_once_and_continued_as_if_alone(decoder, modules):
+    rows = [[20, 21, 22], [20, 21], [20, 23, 22], [24, 21, 22], [20, 21, 22], []]
+    alone = [generate(decoder, PROMPTS[0], [row], 6, at(), modules=modules)[0] for row in rows]
+    read = []
+    decoder.register_forward_pre_hook(lambda _, arguments: read.append(len(arguments[0])))
+    assert generate(decoder, PROMPTS[0], rows, 6, at(), modules=modules) == alone
+    assert read[0] == len(PROMPTS[0]) + 8
+
+
 def test_generation_sees_the_prefix_adapters_and_shift_that_training_does(decoder, modules):
     shift, blank = torch.randn(9, 2 * decoder.width), [[]] * 9
     stop = set(range(0, 1000, 6))

@@ -1,6 +1,10 @@
-"""Batched generation with a key/value cache. The prompt is computed once; finished rows leave."""
+"""Batched generation with a key/value cache.
 
-from collections.abc import Callable, Sequence
+The prompt is computed once, and so is any opening that rows share. Finished rows leave.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from math import ceil
 
 import numpy as np
 import torch
@@ -14,6 +18,8 @@ from trainers.models.packing import Packed, Tokens, additive, attend, to_device
 from trainers.models.prefix_adapter import NO_MODULES, PrefixAdapter
 
 BATCH_ROWS = {"cpu": 128, "cuda": 1024}
+BATCH_TOKENS = {"cpu": 2560, "cuda": 131072}
+"""With padding, which the cache has: a few long rows must not widen it for many short ones."""
 CACHE_GROWTH = 8
 Chooser = Callable[[Tensor, Sequence[list[int]]], Tensor]
 """From rows' logits and what they have written so far, to their next tokens."""
@@ -71,9 +77,7 @@ def generate(
     """
     written: list[list[int]] = [[] for _ in rows]
     head = decoder.head.to(decoder.dtype)
-    by_length = sorted(range(len(rows)), key=lambda index: len(rows[index]))
-    batches = -(-len(rows) // BATCH_ROWS[decoder.device.type])
-    for live in np.array_split(by_length, batches) if rows else []:
+    for live in _batches(rows, decoder.device.type):
         shifts = None if shift is None else shift[to_device(live, decoder.device)]
         cache = _Cache(decoder, modules, shifts)
         hidden = cache.start(prompt, [rows[index] for index in live])
@@ -87,6 +91,16 @@ def generate(
             live = live[going]
             hidden = cache.step(tokens, going)
     return written
+
+
+def _batches(rows: Sequence[Tokens], device: str) -> Iterator[np.ndarray]:
+    """The numbers of rows that are alike in length, and then in how they begin."""
+    left = sorted(range(len(rows)), key=lambda index: (-len(rows[index]), *rows[index]))
+    while left:
+        most = min(BATCH_ROWS[device], BATCH_TOKENS[device] // (len(rows[left[0]]) + 1) or 1)
+        count = ceil(len(left) / ceil(len(left) / most))
+        yield np.array(left[:count])
+        left = left[count:]
 
 
 class _Cache:
@@ -103,7 +117,11 @@ class _Cache:
     def start(self, prompt: Tokens, rows: Sequence[Tokens]) -> Tensor:
         """Read the prompt and the rows, and return each row's last hidden state."""
         device, learned = self.decoder.device, self.modules.prefix_length
-        batch = Packed([[prompt[-1], *row] for row in rows], device, [prompt[:-1]], [0] * len(rows))
+        inputs = [[prompt[-1], *row] for row in rows]
+        batch = Packed(inputs, device, [prompt[:-1]], [0] * len(rows))
+        alike = _openings(batch.shared, inputs) if self.shift is None else range(len(batch.ids))
+        _, *indices = np.unique(alike, return_index=True, return_inverse=True)
+        computed, copies = (to_device(index, device) for index in indices)
         lengths, ends = batch.lengths[1:], batch.starts[1:] + batch.lengths[1:]
         front, back = learned + batch.shared, np.arange(-lengths.max(), 0)
         own = learned + np.maximum(ends[:, None] + back, 0)
@@ -116,15 +134,18 @@ class _Cache:
         self.positions = to_device(batch.shared + lengths, device)
         attention = self.decoder.attention(batch, self.modules)
 
-        def remember(layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        def remember(layer: int, *projections: Tensor) -> Tensor:
+            query, key, value = (part.index_select(0, copies) for part in projections)
             both = torch.stack([key, value])
             if (prefix := self.modules.prefix(layer)) is not None:
                 both = torch.cat([prefix.to(both.dtype), both], 1)
-            self.layers.append(both[:, columns].transpose(2, 3))
-            return attention(layer, query, key, value)
+            by_row = both.index_select(1, columns.flatten()).unflatten(1, columns.shape)
+            self.layers.append(by_row.transpose(2, 3))
+            return attention(layer, query, key, value).index_select(0, computed)
 
-        shift, last = spread(self.shift, batch), to_device(ends - 1, device)
-        return self.decoder(batch.ids, batch.positions, remember, self.modules, shift, last)
+        ids, positions = batch.ids[computed], batch.positions[computed]
+        shift, last = spread(self.shift, batch), copies[to_device(ends - 1, device)]
+        return self.decoder(ids, positions, remember, self.modules, shift, last)
 
     def step(self, tokens: Tensor, going: np.ndarray) -> Tensor:
         """Feed their latest tokens to the rows that go on, and return their hidden states."""
@@ -146,3 +167,18 @@ class _Cache:
         keys[self.slots, :, -1], values[self.slots, :, -1] = key, value
         queries = query.new_zeros(len(keys), *query.shape[1:]).index_copy_(0, self.slots, query)
         return attend(queries[:, :, None], keys, values, self.mask)[self.slots].flatten(1)
+
+
+def _openings(first: int, rows: Sequence[Tokens]) -> list[int]:
+    """A number for each of `first` tokens, and then for each token of the rows.
+
+    Tokens get the same number if their rows agree up to them: their states are then equal.
+    """
+    numbers = list(range(first))
+    known: dict[tuple[int, int], int] = {}
+    for row in rows:
+        before = -1
+        for token in row:
+            before = known.setdefault((before, token), first + len(known))
+            numbers.append(before)
+    return numbers

@@ -29,8 +29,10 @@ def logits_of(hidden: Tensor, head: Tensor) -> Tensor:
     hidden = hidden.to(head.dtype)
     if not hidden.is_cpu:
         return (hidden @ head.T).float()
-    tiles = head.split(TILE_TOKENS * torch.get_num_threads())
-    return torch.cat([hidden @ tile.T for tile in tiles], 1).float()
+    logits, width = hidden.new_empty(len(hidden), len(head)), TILE_TOKENS * torch.get_num_threads()
+    for tile, part in zip(head.split(width), logits.split(width, 1), strict=True):
+        torch.mm(hidden, tile.T, out=part)
+    return logits.float()
 
 
 def kl_divergence(student: Tensor, teacher: Tensor) -> tuple[Tensor, Tensor]:
