@@ -29,6 +29,8 @@ from trainers.stream import run_stream
 Figures = dict[str, Any]
 TASKS = "ATIS,SNIPS,MSLU,TOP"
 ROWS = {"dev_rows": 300, "test_rows": 300}
+HALF = {"episodes": 20, "student_episodes": 22, "dev_rows": 150, "test_rows": 150}
+"""Half the preset's steps and half of `ROWS`, so that each phase keeps its share of the time."""
 SHORT = {"episodes": 10, "student_episodes": 11, "episode_shots": 3, "variant_rows": 10}
 """For a sweep's sixty streams, about a sixth of the preset's training."""
 TOY = {"episodes": 1, "student_episodes": 1, "dev_rows": 8, "test_rows": 8}
@@ -125,12 +127,12 @@ def scaling(folder: Path, toy: bool) -> Figures:
 def shared_work(folder: Path, toy: bool) -> Figures:
     """PLE over ten orders in one storage, and in ten. They take turns, and start-up is left out.
 
-    Scoring cannot be shared, so the gain is smaller with more rows to score than `ROWS`.
+    Scoring cannot be shared, so the gain is smaller with more rows to score than these.
     """
-    options = {"benchmark": "cfid-5", "tasks": TASKS, "set": TOY if toy else ROWS}
+    options = {"benchmark": "cfid-5", "tasks": TASKS, "set": TOY if toy else HALF}
     planner = Planner(JobConfig.parse(options))
     [arm], orders = planner.arms([ArmConfig(method="ple")]), planner.orders(2 if toy else 10)
-    found: Figures = {"tasks": TASKS, "orders": len(orders), **ROWS}
+    found: Figures = {"tasks": TASKS, "orders": len(orders), **HALF}
     for number, order in enumerate(orders):
         for name, place in {"study": "shared", "separate": str(number)}.items():
             spec = planner.spec(arm, order, 0)
