@@ -5,16 +5,12 @@ python -m benchmarks.commands [PART...] [--workspace DIR]
 
 import argparse
 import json
-import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from benchmarks.measure import RESULTS, machine, parse_parts, save
+from benchmarks.process import EVERLEARN, run_python
 
 CFID = "--benchmark cfid-5 --tasks {} --set dev_rows=200 --set test_rows=400".format
 COMMANDS = {
@@ -30,27 +26,15 @@ LEFT_OUT = ("run_id", "config", "dev")
 
 
 def measure(line: str, workspace: Path) -> dict[str, Any]:
-    """Memory is the sum over all the command's processes, with shared pages counted once."""
-    command = [Path(sys.executable).with_name("everlearn"), *line.split(), "--json"]
-    started, peak = time.perf_counter(), 0
-    with tempfile.TemporaryFile() as output:
-        process = psutil.Popen([*command, "--workspace", workspace], stdout=output)
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(member.memory_full_info().pss for member in family))
-            with suppress(psutil.TimeoutExpired):
-                process.wait(5)
-        if process.returncode:
-            raise RuntimeError(f"everlearn {line} failed.")
-        output.seek(0)
-        result = json.load(output)
+    cost = run_python(
+        EVERLEARN, *line.split(), "--json", "--workspace", workspace, one_thread=False
+    )
     return {
         "command": f"everlearn {line}",
         "machine": machine(),
-        "seconds": time.perf_counter() - started,
-        "peak_gigabytes": peak / 1e9,
-        **essentials(result),
+        "seconds": cost.seconds,
+        "peak_gigabytes": cost.family_peak_bytes / 1e9,
+        **essentials(json.loads(cost.output)),
     }
 
 

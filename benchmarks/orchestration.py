@@ -5,19 +5,13 @@ python -m benchmarks.orchestration [PART ...] [--toy] [--workspace DIR]
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import psutil
+from typing import Any
 
 from benchmarks.measure import RESULTS, machine, parse_parts, save
+from benchmarks.process import EVERLEARN, Cost, run_python
 from orchestrator.config import ArmConfig, JobConfig
 from orchestrator.jobs import Trial, read_jobs
 from orchestrator.plan import Planner
@@ -48,32 +42,9 @@ for seed in range(int(sys.argv[2])):
 """
 
 
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    """Of the command's own process, without Ray's."""
-    megabytes: float
-
-
-def timed(*arguments: object) -> Cost:
-    started, cpu, memory = time.perf_counter(), 0.0, 0
-    process = psutil.Popen(
-        [sys.executable, *map(str, arguments)],
-        env=os.environ | {"OMP_NUM_THREADS": "1"},
-        stdout=subprocess.DEVNULL,
-    )
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            cpu, memory = sum(process.cpu_times()[:2]), max(memory, process.memory_info().rss)
-        time.sleep(0.1)
-    if process.returncode:
-        raise RuntimeError(f"Failed: {arguments}")
-    return Cost(time.perf_counter() - started, cpu, memory / 2**20)
-
-
 def everlearn(workspace: Path, line: str, *more: object) -> Cost:
-    command = Path(sys.executable).with_name("everlearn")
-    return timed(command, *line.split(), *more, "--workspace", workspace, "--gpus-per-stream", 0)
+    common = "--workspace", workspace, "--gpus-per-stream", 0
+    return run_python(EVERLEARN, *line.split(), *more, *common)
 
 
 def cfid(toy: bool, tasks: str = TASKS, **more: int) -> list[str]:
@@ -98,9 +69,9 @@ def throughput(folder: Path, toy: bool) -> Figures:
 def overhead(folder: Path, toy: bool) -> Figures:
     """`frozen` on the demo tasks: whole commands, beside the same streams in one plain process."""
     count = 2 if toy else 6
-    one = timed("-c", PLAIN, folder / "one", 1).seconds
+    one = run_python("-c", PLAIN, folder / "one", 1).seconds
     run = everlearn(folder / "run", "run --method frozen --benchmark demo").seconds
-    many = timed("-c", PLAIN, folder / "many", count).seconds
+    many = run_python("-c", PLAIN, folder / "many", count).seconds
     line = "study --methods frozen --benchmark demo --orders 1 --parallel 1 --seeds"
     study = everlearn(folder / "study", line, count).seconds
     return {
@@ -120,7 +91,13 @@ def scaling(folder: Path, toy: bool) -> Figures:
         line = "study --benchmark demo --orders 1 --methods"
         cost = everlearn(folder / name, line, method, "--seeds", streams)
         checkpoints = len(list((folder / name).glob("streams/*/state-*.safetensors")))
-        found[name] = {"streams": streams, **cost._asdict(), "checkpoints": checkpoints}
+        found[name] = {
+            "streams": streams,
+            "seconds": cost.seconds,
+            "cpu_seconds": cost.cpu_seconds,
+            "megabytes": cost.peak_bytes / 2**20,
+            "checkpoints": checkpoints,
+        }
     return found | {"growth": {key: found["many"][key] / found["few"][key] for key in found["few"]}}
 
 

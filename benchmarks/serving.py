@@ -1,12 +1,10 @@
-"""Speed and memory of model folders, on one thread: python -m benchmarks.serving [PART...]
+"""Speed and memory of model folders: python -m benchmarks.serving [PART...]
 
-CPU seconds stand beside the clock's, which also count waiting for a busy machine.
+Commands get one thread. CPU seconds stand beside the clock's, which also count waiting for a busy
+machine.
 """
 
 import csv
-import os
-import subprocess
-import sys
 import time
 from itertools import cycle, islice
 from pathlib import Path
@@ -17,6 +15,7 @@ import torch
 
 import everlearn
 from benchmarks.parts import main, public_task
+from benchmarks.process import EVERLEARN, run_python
 from trainers.data.benchmarks import PUBLIC
 from trainers.data.sampling import sample
 
@@ -76,18 +75,12 @@ def _milliseconds(model: everlearn.Model, texts: list[str], threads: int) -> lis
 
 
 def _command(*arguments: str | Path) -> dict[str, float]:
-    command = [sys.executable, "-c", "from orchestrator.cli import main; main()", *arguments]
-    variables, started = os.environ | {"OMP_NUM_THREADS": "1"}, time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=variables) as process:
-        lines = sum(1 for _ in process.stdout or ())
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"everlearn {arguments[0]} failed.")
+    cost = run_python(EVERLEARN, *arguments)
     return {
-        "seconds": time.perf_counter() - started,
-        "cpu_seconds": usage.ru_utime + usage.ru_stime,
-        "peak_mb": usage.ru_maxrss / 1e3,
-        "lines_printed": lines,
+        "seconds": cost.seconds,
+        "cpu_seconds": cost.cpu_seconds,
+        "peak_mb": cost.peak_bytes / 1e6,
+        "lines_printed": cost.output.count(b"\n"),
     }
 
 
