@@ -3,7 +3,7 @@
     python -m benchmarks.accuracy EXPERIMENT... [--device cuda] [--workers 8]
 
 Experiments are listed in `experiments.yaml`. Each finished stream adds a line to
-`results/EXPERIMENT.jsonl`, and a stream that has a line there is not run again.
+`results/EXPERIMENT.jsonl`, and a stream is not run again while its line has today's settings.
 """
 
 import argparse
@@ -20,9 +20,13 @@ import torch
 import yaml
 
 from benchmarks.measure import RESULTS, machine, rounded
+from trainers.data.benchmarks import PUBLIC
 from trainers.data.load import load_dataset
 from trainers.data.orders import parse_order
 from trainers.data.spec import DataSpec
+from trainers.data.task import Target
+from trainers.methods.presets import resolve_settings
+from trainers.methods.registry import find_method
 from trainers.record import stream_folder
 from trainers.spec import make_spec
 from trainers.storage import Store
@@ -39,9 +43,29 @@ def jobs(grids: list[dict[str, Any]]) -> Iterator[Job]:
         yield from (dict(zip(grid, job, strict=True)) for job in itertools.product(*choices))
 
 
-def run_job(job: Job, device: str, workspace: Path, backbone: str | None) -> dict[str, Any]:
-    settings = dict(job.get("set", {}), **({"backbone": backbone} if backbone else {}))
+def split_set(job: Job) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What a job sets of its method, and of its data."""
+    settings = dict(job.get("set", {}))
     data = {name: settings.pop(name) for name in DataSpec.model_fields if name in settings}
+    return settings, data
+
+
+def settings_now(job: Job) -> dict[str, Any]:
+    target: Target = "slots" if PUBLIC[job["benchmark"]].recipe.startswith("slots") else "intent"
+    preset, (settings, _) = job.get("preset", "small"), split_set(job)
+    found = resolve_settings(find_method(job["method"]), preset, target, settings)
+    return found.model_dump() | {"backbone": Path(found.backbone).name}
+
+
+def current_lines(file: Path) -> list[dict[str, Any]]:
+    """The results in a file, but for those whose preset has changed since."""
+    lines = map(json.loads, file.read_text().splitlines() if file.exists() else [])
+    return [line for line in lines if line["settings"].items() <= settings_now(line["job"]).items()]
+
+
+def run_job(job: Job, device: str, workspace: Path, backbone: str | None) -> dict[str, Any]:
+    settings, data = split_set(job)
+    settings |= {"backbone": backbone} if backbone else {}
     seed, test = job.get("seed", 0), job.get("test", True)
     dataset = load_dataset(DataSpec.parse({"benchmark": job["benchmark"], **data}), seed)
     order = parse_order(None if "order" not in job else str(job["order"]), dataset)
@@ -88,14 +112,13 @@ def main() -> int:
     parser.add_argument("--workspace", type=Path, default=Path("everlearn-runs/accuracy"))
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--workers", type=int, default=1, help="streams at once, a thread each")
-    parser.add_argument("--backbone", help="a folder to use in place of the presets' backbone")
+    parser.add_argument("--backbone", help="a folder of the same name as the presets' backbone")
     options = parser.parse_args()
     experiments = yaml.safe_load(options.file.read_text())
     work = []
     for name in options.experiments:
         file = options.results / f"{name}.jsonl"
-        lines = file.read_text().splitlines() if file.exists() else []
-        done = [json.loads(line)["job"] for line in lines]
+        done = [line["job"] for line in current_lines(file)]
         work += [(file, job, options) for job in jobs(experiments[name]) if job not in done]
     failures = 0
     with multiprocessing.get_context("spawn").Pool(

@@ -1,4 +1,58 @@
 # The streams behind docs/results.md. In each entry, a list stands for one stream with each value.
+rates: # each stream's last setting is the one that is being chosen
+  - method: lc
+    benchmark: cfid-5
+    test: false
+    set:
+      - {<<: &three {tasks: [HWU64, MTOP, LEYZER], dev_rows: 500, variant_rows: 10}, learning_rate: 3.0e-5}
+      - {<<: *three, learning_rate: 1.0e-4}
+      - {<<: *three, learning_rate: 3.0e-4}
+  - method: l-pn
+    benchmark: cfid-5
+    test: false
+    set:
+      - {<<: *three, episodes: 40, learning_rate: 3.0e-5}
+      - {<<: *three, episodes: 40, learning_rate: 1.0e-4}
+      - {<<: *three, episodes: 40, learning_rate: 3.0e-4}
+  - method: pn-agem
+    benchmark: cfid-5
+    test: false
+    set:
+      - {<<: *three, learning_rate: 3.0e-5}
+      - {<<: *three, learning_rate: 1.0e-4}
+  - method: slda
+    benchmark: cfid-5
+    test: false
+    set:
+      - {<<: *three, shrinkage: 1.0e-4}
+      - {<<: *three, shrinkage: 0.01}
+      - {<<: *three, shrinkage: 0.1}
+      - {<<: *three, shrinkage: 0.5}
+      - {<<: *three, shrinkage: 0.9}
+      - {<<: *three, shrinkage: 0.99}
+  - method: ranpac
+    benchmark: cfid-5
+    test: false
+    set:
+      - {<<: *three, ridge: 1.0e-3}
+      - {<<: *three, ridge: 0.01}
+      - {<<: *three, ridge: 0.1}
+      - {<<: *three, ridge: 1.0}
+  - method: finetune
+    benchmark: dcl-intent-mini
+    test: false
+    set:
+      - {<<: &one {tasks: [CLINC150], curve_points: 1}, learning_rate: 7.0e-5}
+      - {<<: *one, learning_rate: 2.0e-4}
+      - {<<: *one, learning_rate: 6.0e-4}
+  - method: [adaptercl, hat, ctr]
+    benchmark: dcl-intent-mini
+    test: false
+    set:
+      - {<<: *one, learning_rate: 1.0e-3}
+      - {<<: *one, learning_rate: 3.0e-3}
+      - {<<: *one, learning_rate: 1.0e-2}
+
 cfid:
   - method: [modular, ple, frozen]
     benchmark: [cfid-5, cfid-10]
@@ -10,20 +64,22 @@ cfid:
   - seed: [0, 1, 2]
     method: [lc, l-pn, pn-agem, pn-joint, sc, s-pn, s-ple, slda, ranpac]
     benchmark: cfid-5
+    set: {dev_rows: 100}
 
 ablations:
   - seed: [0, 1, 2]
     method: ple
     benchmark: cfid-5
     set:
-      - {prefix_length: 0}
-      - {memory: none}
-      - {teacher: false}
-      - {memory: random}
-      - {weighting: fixed}
+      - &four {tasks: [CLINC150, ATIS, HWU64, BANKING77], dev_rows: 100, variant_rows: 100}
+      - {<<: *four, prefix_length: 0}
+      - {<<: *four, memory: none}
+      - {<<: *four, teacher: false}
+      - {<<: *four, memory: random}
+      - {<<: *four, weighting: fixed}
 
 dnnc:
-  - {method: l-dnnc, benchmark: cfid-5, set: {test_rows: 200, dev_rows: 20}}
+  - {method: l-dnnc, benchmark: cfid-5, set: {test_rows: 100, dev_rows: 10}}
 
 cfid-base:
   - seed: [0, 1, 2]

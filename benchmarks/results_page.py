@@ -5,18 +5,20 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import yaml
 
-from benchmarks.accuracy import jobs
+from benchmarks.accuracy import current_lines, jobs, settings_now
 from benchmarks.measure import RESULTS
 from orchestrator.statistics import tables
 
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs/results.md"
 NOT_RUN = "–"
+SAMPLE_SIZES = ("dev_rows", "variant_rows")
+"""Streams that differ in these alone have the same test scores, with the task given."""
 ABLATIONS: dict[str, dict[str, Any]] = {
     "whole": {},
     "w/o prefix": {"prefix_length": 0},
@@ -65,17 +67,36 @@ class Runs:
         return Runs([line for line in self.lines if any(_paired(line, o) for o in other.lines)])
 
 
+class Search(NamedTuple):
+    method: str
+    setting: str
+    chosen: float
+    tried: dict[float, Runs]
+
+
 class Results:
     def __init__(self, folder: Path) -> None:
-        texts = [file.read_text() for file in sorted(folder.glob("*.jsonl"))]
-        self.lines = [json.loads(line) for text in texts for line in text.splitlines()]
+        files = sorted(folder.glob("*.jsonl"))
+        self.lines = [line for file in files for line in current_lines(file)]
 
     def __call__(self, method: str, benchmark: str, preset: str = "small", **changed: Any) -> Runs:
         def describe(job: dict[str, Any]) -> tuple[Any, ...]:
-            return job["method"], job["benchmark"], job.get("preset", "small"), job.get("set", {})
+            its = {k: v for k, v in job.get("set", {}).items() if k not in SAMPLE_SIZES}
+            return job["method"], job["benchmark"], job.get("preset", "small"), its
 
         wanted = method, benchmark, preset, changed
         return Runs([line for line in self.lines if describe(line["job"]) == wanted])
+
+    def searches(self) -> list[Search]:
+        """The streams without test scores, by method and by the last thing that their job sets."""
+        found: dict[tuple[str, str], Search] = {}
+        for line in self.lines:
+            job = line["job"]
+            if not job.get("test", True):
+                method, (name, value) = job["method"], list(job["set"].items())[-1]
+                search = Search(method, name, settings_now(job | {"set": {}})[name], {})
+                found.setdefault((method, name), search).tried[value] = Runs([line])
+        return list(found.values())
 
     def progress(self) -> dict[str, tuple[int, int]]:
         """For each experiment, its streams that are done, and all of them."""

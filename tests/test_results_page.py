@@ -1,10 +1,21 @@
+import json
+
 import pytest
 
+from benchmarks.accuracy import current_lines, settings_now
 from benchmarks.results_page import PAGE, Runs, gap, render, verdict
 
 
 def test_the_page_is_what_the_committed_results_give():
     assert PAGE.read_text("utf-8") == render(), "run python -m benchmarks.results_page"
+
+
+def test_a_result_stops_counting_when_its_preset_changes(tmp_path):
+    job = {"method": "lc", "benchmark": "cfid-5", "set": {"dev_rows": 9, "epochs": 2}}
+    fresh = {"job": job, "settings": settings_now(job)}
+    stale = {"job": job, "settings": settings_now(job) | {"learning_rate": 0.123}}
+    (tmp_path / "lines").write_text(f"{json.dumps(stale)}\n{json.dumps(fresh)}\n")
+    assert current_lines(tmp_path / "lines") == [fresh]
 
 
 def test_a_gap_is_taken_on_shared_seeds_only():

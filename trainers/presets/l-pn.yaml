@@ -1,6 +1,5 @@
-small: &light # about as many episodes as PLE's teacher and student have together
-  learning_rate: 5.0e-5
-  episodes: 80
+small: &light
+  learning_rate: 3.0e-5
 base:
   <<: *light
   learning_rate: 2.0e-5

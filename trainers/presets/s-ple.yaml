@@ -1,7 +1,6 @@
-small: &light # PLE's modules, and about as many episodes as its teacher and student together
+small: &light # as PLE's teacher
   adapter_rank: 256
   learning_rate: 1.5e-3
-  episodes: 80
   variant_rows: 200 # without its task, a row is read once for every task
 base: *light
 paper: # as for PLE
