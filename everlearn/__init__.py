@@ -6,8 +6,8 @@ everlearn.learn("assistant", "banking.csv")
 everlearn.load("assistant").predict("I lost my card").intent
 """
 
-from collections.abc import Iterable
-from pathlib import Path
+import os
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from trainers.data.spec import Columns
@@ -55,26 +55,37 @@ def evaluate(
     data: Data,
     task: str | None = None,
     threshold: float | None = None,
-    **columns: str,
+    *,
+    settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Score a model. Rows with labels that it never learned are out of scope, and kept apart."""
-    return scoring.evaluate(_loaded(model), data, task, threshold, Columns.parse(columns))
+    return scoring.evaluate(
+        _loaded(model), data, task, threshold, Columns.for_model(settings or {})
+    )
 
 
 def export(
     run_id: str,
     model_dir: Location,
-    workspace: Location = "everlearn-runs",
+    workspace: Location | None = None,
     *,
     storage: str | None = None,
     tracking_uri: str | None = None,
     replace: bool = False,
 ) -> Outcome:
-    """Write a finished run's model to a folder. This alone imports MLflow, to find the run."""
+    """Write a finished run's model to a folder. This alone imports MLflow, to find the run.
+
+    Without a `workspace`, it looks where the command does, by the same environment variables.
+    """
+    from orchestrator.config import VARIABLES, WorkspaceConfig
     from orchestrator.mlflow_model import export_run
     from orchestrator.workspace import Workspace
 
-    return export_run(Workspace(Path(workspace), storage, tracking_uri), run_id, model_dir, replace)
+    given = {"workspace": workspace, "storage": storage, "tracking_uri": tracking_uri}
+    if workspace is None:
+        given = {name: value or os.environ.get(VARIABLES[name]) for name, value in given.items()}
+    config = WorkspaceConfig.parse({name: value for name, value in given.items() if value})
+    return export_run(Workspace.of(config), run_id, model_dir, replace)
 
 
 def _loaded(model: Model | Location) -> Model:

@@ -10,6 +10,13 @@ from trainers.errors import InputError
 from trainers.options import Options
 
 Objective = Literal["mean", "worst", "forgetting", "size"]
+VARIABLES = {
+    "workspace": "EVERLEARN_WORKSPACE",
+    "storage": "EVERLEARN_STORAGE",
+    "tracking_uri": "MLFLOW_TRACKING_URI",
+    "address": "RAY_ADDRESS",
+}
+"""The environment variables that stand in for options."""
 
 
 class Config(Options):
@@ -25,7 +32,11 @@ class Config(Options):
             raise InputError("In a config, `set` maps settings to values, as in `episodes: 10`.")
         values |= typed
         if "set" in cls.model_fields:
-            values["set"] = fixed | typed.get("set", {})
+            own = typed.get("set", {})
+            kept = {
+                key: value for key, value in fixed.items() if str(key).split(".")[-1] not in own
+            }
+            values["set"] = kept | own
         return cls.parse(values)
 
 
@@ -115,7 +126,7 @@ class GridConfig(JobConfig):
     source: str | None = None
     """The name of the file that these options came from."""
     orders: Any = 10
-    """How many random task orders, or `paper`, or lists of tasks such as 'A,B,C;C,B,A'."""
+    """How many random task orders; or `paper`, its numbers such as 1,3, or 'A,B,C;C,B,A'."""
     seeds: Any = 3
     """How many seeds for each order."""
 

@@ -112,7 +112,7 @@ class Planner:
         return digest(key, self.salt)
 
     def orders(self, wanted: Any) -> list[Order]:
-        """A count of random orders, `paper`, or a list of orders."""
+        """A count of random orders, `paper`, or a list of orders or of the paper's numbers."""
         if (count := _count("orders", wanted)) is not None:
             return random_orders(self.dataset.tasks, count, self.config.seed)
         if str(wanted).lower() == "paper":
@@ -120,6 +120,9 @@ class Planner:
                 raise InputError(f"{self.dataset.name} has no paper's orders. Give a number.")
             return list(self.dataset.paper_orders)
         listed = wanted if isinstance(wanted, list) else str(wanted).strip("; ").split(";")
+        items = split_commas(wanted) if len(listed) == 1 else []
+        if items and all(str(n).isdecimal() and str(n) not in self.dataset.tasks for n in items):
+            listed = items
         texts = [",".join(map(str, o)) if isinstance(o, list) else str(o) for o in listed]
         orders = [parse_order(text, self.dataset) for text in texts]
         if len({frozenset(order) for order in orders}) != 1:

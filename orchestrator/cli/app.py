@@ -2,12 +2,16 @@
 
 import traceback
 from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
 from orchestrator.cli import catalog, experiments, models, results
 from orchestrator.display import say
 from trainers.errors import InputError
+
+RESUMED = ("demo", "run", "study", "sweep")
 
 app = typer.Typer(
     help="Continual learning of intents and slots, with sweeps and task-order studies on Ray.",
@@ -26,11 +30,26 @@ for command in (
     app.command()(command)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("everlearn"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def execute(arguments: Sequence[str]) -> int:
     try:
         app(spread(arguments, "--data"), prog_name="everlearn")
     except SystemExit as end:
-        if end.code == 130:
+        if end.code == 130 and arguments[0] in RESUMED:
             but = ", without --fresh," if "--fresh" in arguments else ""
             say(f"Interrupted. The same command{but} continues from here.", "yellow")
         return end.code if isinstance(end.code, int) else int(end.code is not None)

@@ -22,17 +22,17 @@ Study = Annotated[
     str | None, typer.Argument(help="A YAML file of options, or a built-in study's name.")
 ]
 Space = Annotated[str, typer.Argument(help="A YAML file, or a built-in space's name.")]
+DEMO = search_spaces.load(str(search_spaces.built_in("space")["demo"]), "space")
 
 
-@options_of(SweepConfig)
+@options_of(SweepConfig, **(DEMO | {"set": None}))
 def demo(as_json: Json = False, **options: Any) -> None:
     """Run a small sweep on the built-in tasks, and write its report."""
     from orchestrator.cli.results import write_and_log
     from orchestrator.sweep.command import sweep as start
     from orchestrator.workspace import Workspace
 
-    file = search_spaces.load(str(search_spaces.built_in("space")["demo"]), "space")
-    config = SweepConfig.merge(typed_values(options), file)
+    config = SweepConfig.merge(typed_values(options), DEMO)
     _execute(start, config, summaries.sweep, as_json)
     if not config.dry_run:
         say(f"Open the report in a browser: {write_and_log(Workspace.of(config))}")

@@ -163,11 +163,9 @@ def export(
 
 
 def _columns(assignments: list[str] | None) -> "Columns":
-    """The model knows its target, so a script may pass the same `--set target` to each command."""
     from trainers.data.spec import Columns
 
-    values = dict(map(parse_assignment, assignments or ()))
-    return Columns.parse({key: value for key, value in values.items() if key != "target"})
+    return Columns.for_model(dict(map(parse_assignment, assignments or ())))
 
 
 def _batches(texts: Iterator[str], size: int, idle: Callable[[], bool]) -> Iterator[list[str]]:

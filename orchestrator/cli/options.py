@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from orchestrator.config import Config
+from orchestrator.config import VARIABLES, Config
 from trainers.data.benchmarks import BENCHMARKS
 from trainers.errors import InputError
 
@@ -15,22 +15,19 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and
 
 FILE_ONLY = ("arms", "search", "source")
 REPEATED = ("data", "set")
-VARIABLES = {
-    "workspace": "EVERLEARN_WORKSPACE",
-    "storage": "EVERLEARN_STORAGE",
-    "tracking_uri": "MLFLOW_TRACKING_URI",
-    "address": "RAY_ADDRESS",
-}
 METAVARS = {"workspace": "DIR", "data": "PATH...", "set": "KEY=VALUE", "tracking_uri": "URL"}
 
 
-def options_of(config: type[Config]) -> Callable[[Command], Command]:
-    """Fill a command's `**options` from the fields. They arrive as text, for the class to check."""
+def options_of(config: type[Config], /, **defaults: Any) -> Callable[[Command], Command]:
+    """Fill a command's `**options` from the fields. They arrive as text, for the class to check.
+
+    `defaults` are those to show in the help, where the command has its own.
+    """
 
     def decorate(command: Command) -> Command:
         *own, _ = inspect.signature(command).parameters.values()
         names = [name for name in config.model_fields if name not in FILE_ONLY]
-        made = [_parameter(name, config.model_fields[name]) for name in names]
+        made = [_parameter(name, config.model_fields[name], defaults) for name in names]
         command.__signature__ = inspect.Signature([*own, *made])  # type: ignore[attr-defined]
         return command
 
@@ -53,12 +50,12 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     return key.strip(), None if value == "null" else value
 
 
-def _parameter(name: str, field: Any) -> inspect.Parameter:
+def _parameter(name: str, field: Any, defaults: Mapping[str, Any]) -> inspect.Parameter:
     text, flag = field.description, field.annotation is bool
     if name == "benchmark":
         text = f"One of {', '.join(BENCHMARKS)}."
-    if field.get_default(call_default_factory=True):
-        text += f"  [default: {field.default}]"
+    if shown := defaults.get(name, field.get_default(call_default_factory=True)):
+        text += f"  [default: {shown}]"
     option = typer.Option(
         f"--{name.replace('_', '-')}",
         help=text,

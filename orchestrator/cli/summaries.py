@@ -60,7 +60,8 @@ def dry_run(document: Document) -> None:
         [each["name"], ", ".join(each["tasks"]), f"{each['tasks_done']} of {len(each['tasks'])}"]
         for each in document["streams"]
     ]
-    title = f"{document['total_streams']} streams"
+    total = document["total_streams"]
+    title = "1 stream" if total == 1 else f"{total} streams"
     if "trials" in document:
         title = f"At most {title}, for {document['trials']} trials and the confirmation"
     print_table(title, ["Stream", "Order", "Tasks done"], rows, words=2)

@@ -31,17 +31,20 @@ def this_machine() -> list[Nodes]:
     return [Nodes(cpus or 1, torch.cuda.device_count())]
 
 
-def cluster(may_scale: bool) -> list[Nodes]:
+def local_ray() -> list[Nodes]:
+    """Ray knows a container's share of the cores, but not those that Slurm or taskset allows."""
+    [machine] = this_machine()
+    return [node._replace(cpus=min(node.cpus, machine.cpus)) for node in _up()]
+
+
+def cluster() -> list[Nodes]:
     """The nodes that the autoscaler may start, if there is one, and the others that are up."""
     import ray
 
-    found = []
-    if may_scale:
-        ask = ray.remote(num_cpus=0, resources=ON_HEAD)(autoscaler_nodes)
-        found = ray.get(ask.remote(ray.get_runtime_context().gcs_address))
+    ask = ray.remote(num_cpus=0, resources=ON_HEAD)(autoscaler_nodes)
+    found = ray.get(ask.remote(ray.get_runtime_context().gcs_address))
     shapes = {nodes[:2] for nodes in found}
-    up = [_nodes(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
-    return found + [node for node in up if node[:2] not in shapes]
+    return found + [node for node in _up() if node[:2] not in shapes]
 
 
 def autoscaler_nodes(address: str) -> list[Nodes]:
@@ -59,6 +62,12 @@ def autoscaler_nodes(address: str) -> list[Nodes]:
                 and (number := min(most, kind.get("max_workers", most)))
             ]
     return []
+
+
+def _up() -> list[Nodes]:
+    import ray
+
+    return [_nodes(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
 
 
 def _nodes(resources: Mapping[str, float], number: int) -> Nodes:

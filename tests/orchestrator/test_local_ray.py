@@ -3,12 +3,13 @@
 import ipaddress
 import os
 import signal
+import sys
 from contextlib import suppress
 
 import psutil
 import pytest
 
-from tests.orchestrator.harness import DIAL, alive, check_runs, wait_for
+from tests.orchestrator.harness import DIAL, Process, alive, check_runs, wait_for
 
 pytestmark = [pytest.mark.ray, pytest.mark.timeout(1200)]
 ONE_CPU = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 1}'}  # a sweep hangs if it is not freed
@@ -58,3 +59,15 @@ def test_a_sweep_survives_a_kill_and_ctrl_c(spawn, command, config, control, wor
     assert [run.info.status for run in runs.values()] == ["FINISHED"] * 5
     undisturbed = command(*line, "--no-ray", "--workspace", "undisturbed")
     assert result["trials"] == undisturbed["trials"] and len(result["trials"]) == 2
+
+
+def test_a_local_ray_counts_only_the_cores_that_the_command_may_use(tmp_path):
+    script = """
+import os, pathlib
+from orchestrator.launch import cluster, resources
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+with cluster.connect(None, pathlib.Path("home").resolve()):
+    print(resources.local_ray()[0].cpus)
+"""
+    four = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 4}'}
+    assert Process([sys.executable, "-c", script], tmp_path, four).finish() == 1

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from orchestrator.config import ArmConfig, JobConfig
@@ -15,3 +17,18 @@ def test_text_in_another_script_gets_the_multilingual_encoder(word, chosen, back
     planner = Planner(JobConfig.parse({"data": [str(tmp_path / "bank.csv")], "set": chosen}))
     [arm] = planner.arms([ArmConfig(method="ple")])
     assert arm.settings.get("backbone") == backbone
+
+
+def test_a_typed_setting_overrides_the_configs_for_one_method():
+    file = {"benchmark": "demo", "set": {"ple.episodes": 20, "ple.ways": 4, "temperature": 0.2}}
+    typed = {"set": {"episodes": 3, "ple.temperature": 0.5}}
+    [arm] = Planner(JobConfig.merge(typed, file)).arms([ArmConfig(method="ple")])
+    assert arm.settings == {"episodes": 3, "ways": 4, "temperature": 0.5}
+
+
+@pytest.mark.parametrize(("typed", "numbers"), [("3, 1", [3, 1]), ([3, 1], [3, 1]), ("3;", [3])])
+def test_orders_can_be_the_papers_numbers(typed, numbers):
+    planner = Planner(JobConfig(benchmark="demo"))
+    paper = tuple(planner.orders(3))
+    planner.dataset = replace(planner.dataset, paper_orders=paper)
+    assert planner.orders(typed) == [paper[number - 1] for number in numbers]

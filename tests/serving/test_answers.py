@@ -108,3 +108,10 @@ def test_a_data_frame_or_half_a_character_gets_a_clear_error(loaded):
     with pytest.raises(InputError, match="half of a character"):
         loaded.predict("hi \ud83d")
     assert [answer.text for answer in loaded.predict(frame["text"])] == ["hi"]
+
+
+def test_columns_are_named_as_they_are_for_learn(loaded, pairs, table):
+    file = table("odd.csv", pairs["travel"], ("foo", "bar"))
+    named = {"text_column": "foo", "intent_column": "bar", "target": "intent"}
+    found = everlearn.evaluate(loaded, file, settings=named)
+    assert found == everlearn.evaluate(loaded, pairs["travel"])

@@ -68,13 +68,15 @@ def test_an_exported_stream_answers_as_it_did_and_learns_on(name, finish, demo, 
     assert list(everlearn.load(tmp_path).tasks) == ["travel", "home", "music"]
 
 
-def test_export_keeps_another_model_unless_told(run_id, workspace, model):
+def test_export_keeps_another_model_unless_told(run_id, workspace, model, monkeypatch):
     with pytest.raises(InputError, match="--replace"):
         everlearn.export(run_id, model, workspace.folder)
     with pytest.raises(InputError, match="Cannot find"):
         everlearn.export("0" * 32, model, workspace.folder, replace=True)
     everlearn.export(run_id, model, workspace.folder, replace=True)
-    everlearn.export(run_id, model, workspace.folder)
+    monkeypatch.setenv("EVERLEARN_WORKSPACE", str(workspace.folder))
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    everlearn.export(run_id, model)
     assert list(everlearn.load(model).tasks) == ["travel", "home"]
 
 

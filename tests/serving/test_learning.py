@@ -246,3 +246,10 @@ def test_an_empty_list_of_intents_removes_nothing(model, content):
 def test_rows_from_python_are_checked_like_those_of_files(tmp_path, quick, row, message):
     with pytest.raises(InputError, match=f"Row 2.*{message}"):
         everlearn.learn(tmp_path, [("bye", "leave"), row], "chat", settings=quick)
+
+
+def test_only_a_model_with_old_tasks_is_warned_of_forgetting(tmp_path, tiny, pairs):
+    untrained = {"backbone": tiny("gpt2"), "latent_dim": 4, "epochs": 1, "min_steps": 1}
+    first = everlearn.learn(tmp_path, pairs["travel"], "travel", method="dcl", settings=untrained)
+    second = everlearn.learn(tmp_path, pairs["home"], "home")
+    assert "forgotten" not in str(first.notes) and "forgotten" in str(second.notes)

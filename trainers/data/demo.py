@@ -7,7 +7,7 @@ from importlib.resources import files
 from trainers.data.spec import Credit
 from trainers.data.task import Example, Slot, Task
 
-CREDIT = Credit("Demo", "written for Everlearn, model-labelled", "the same as Everlearn's")
+CREDIT = Credit("Demo", "written for Everlearn, model-labelled", "part of Everlearn")
 _SLOT = re.compile(r"\[(.+?)\]\((\w+)\)")
 
 

@@ -1,7 +1,8 @@
 """Which data a command runs on, and what loading it gives."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -18,6 +19,11 @@ class Columns(Options):
     """The column of intents."""
     task_column: str | None = None
     """The column whose values name the tasks."""
+
+    @classmethod
+    def for_model(cls, settings: Mapping[str, Any]) -> Self:
+        """A model knows its target, so a script may go on passing the one that it gave `learn`."""
+        return cls.parse({key: value for key, value in settings.items() if key != "target"})
 
 
 class DataSpec(Columns):

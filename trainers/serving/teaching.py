@@ -64,6 +64,8 @@ def teach(model: Model, task: str, rows: Rows, watch: Watch, final: bool = True)
         )
     else:
         least = _teach_twice(model, task, rows, learn)
+    if not tasks:  # the closing pass replays the task itself, but there was nothing to forget
+        notes.pop("pseudo_samples", None)
     tasks[task] = Learned(labels=sorted(labels), threshold=round(least, DIGITS))
     model.manifest.stream = None
     return cautions(task, notes)
