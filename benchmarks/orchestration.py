@@ -10,6 +10,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benchmarks.measure import RESULTS, machine, parse_parts, save
 from benchmarks.process import EVERLEARN, Cost, run_python
 from orchestrator.config import ArmConfig, JobConfig
@@ -19,6 +21,7 @@ from orchestrator.sweep.objective import is_hopeless
 from trainers.record import Record, stream_folder
 from trainers.storage import Store
 from trainers.stream import run_stream
+from trainers.training import sample
 
 Figures = dict[str, Any]
 TASKS = "ATIS,SNIPS,MSLU,TOP"
@@ -127,6 +130,7 @@ def pruning(folder: Path, toy: bool) -> Figures:
     """A sweep of PLE with no pruning, and the pruning rule applied to those very trials in turn.
 
     A second sweep would not do: Optuna would propose other trials once some had been pruned.
+    The first trials are never pruned, so the rule also meets them all in shuffled orders.
     """
     line = "sweep ple --no-ray --no-prune --confirm-orders 0 --orders 3 --trials"
     everlearn(folder, line, 4 if toy else 20, *cfid(toy, TASKS, **SHORT))
@@ -134,28 +138,44 @@ def pruning(folder: Path, toy: bool) -> Figures:
     [job] = read_jobs(store)
     assert job.sweep
     trials = [trial for trial in job.sweep.trials if trial.state == "complete"]
-    judged: list[Trial] = []
-    for trial in trials:
-        judged.append(_judged(trial, judged))
+    steps = {trial.number: _step_seconds(store, trial) for trial in trials}
+    whole, best = sum(map(sum, steps.values())), max(trial.values[0] for trial in trials)
 
-    def seconds(trial: Trial) -> float:
-        records = [Record.read(stream_folder(store, key)) for key in trial.streams]
-        stages = [stage for record in records if record for stage in record.stages]
-        return sum(s.seconds + s.scoring_seconds for s in stages[: trial.progress[-1][0]])
+    def replay(in_turn: Sequence[Trial]) -> tuple[int, float, float]:
+        """The trials pruned, the share of the time that is spent, and the dev points lost."""
+        judged: list[Trial] = []
+        for trial in in_turn:
+            judged.append(_judged(trial, judged))
+        seconds = sum(sum(steps[trial.number][: trial.progress[-1][0]]) for trial in judged)
+        kept = [trial.values[0] for trial in judged if trial.state == "complete"]
+        return len(judged) - len(kept), seconds / whole, best - max(kept)
 
-    whole, pruned = sum(map(seconds, trials)), sum(map(seconds, judged))
+    pruned, share, lost = replay(trials)
+    rng = np.random.default_rng(0)
+    _, shares, losses = np.transpose([replay(sample(trials, len(trials), rng)) for _ in range(500)])
     return {
         "tasks": TASKS,
         **ROWS,
         **SHORT,
         "trials": len(trials),
-        "pruned": sum(trial.state == "pruned" for trial in judged),
         "unpruned_seconds": whole,
-        "pruned_seconds": pruned,
-        "share_of_compute": pruned / whole,
-        "unpruned_best_dev": max(trial.values[0] for trial in trials),
-        "pruned_best_dev": max(trial.values[0] for trial in judged if trial.state == "complete"),
+        "unpruned_best_dev": best,
+        "pruned": pruned,
+        "share_of_compute": share,
+        "points_lost": lost,
+        "shuffled": {
+            "orders": len(shares),
+            "mean_share_of_compute": shares.mean(),
+            "mean_points_lost": losses.mean(),
+            "most_points_lost": losses.max(),
+            "share_within_half_a_point": (losses <= 0.5).mean(),
+        },
     }
+
+
+def _step_seconds(store: Store, trial: Trial) -> list[float]:
+    records = [Record.read(stream_folder(store, key)) for key in trial.streams]
+    return [s.seconds + s.scoring_seconds for record in records if record for s in record.stages]
 
 
 def _judged(trial: Trial, earlier: Sequence[Trial]) -> Trial:
