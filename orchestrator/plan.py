@@ -120,8 +120,8 @@ class Planner:
                 raise InputError(f"{self.dataset.name} has no paper's orders. Give a number.")
             return list(self.dataset.paper_orders)
         listed = wanted if isinstance(wanted, list) else str(wanted).strip("; ").split(";")
-        items = split_commas(wanted) if len(listed) == 1 else []
-        if items and all(str(n).isdecimal() and str(n) not in self.dataset.tasks for n in items):
+        items = split_commas(str(wanted))
+        if items and all(item.isdecimal() and item not in self.dataset.tasks for item in items):
             listed = items
         texts = [",".join(map(str, o)) if isinstance(o, list) else str(o) for o in listed]
         orders = [parse_order(text, self.dataset) for text in texts]

@@ -4,6 +4,7 @@ import pytest
 
 from orchestrator.config import ArmConfig, JobConfig
 from orchestrator.plan import Planner
+from trainers.errors import InputError
 from trainers.models.scripts import MULTILINGUAL
 
 
@@ -32,3 +33,9 @@ def test_orders_can_be_the_papers_numbers(typed, numbers):
     paper = tuple(planner.orders(3))
     planner.dataset = replace(planner.dataset, paper_orders=paper)
     assert planner.orders(typed) == [paper[number - 1] for number in numbers]
+
+
+@pytest.mark.parametrize("typed", [1.5, True])
+def test_orders_that_are_neither_a_count_nor_a_list_are_bad_input(typed):
+    with pytest.raises(InputError, match="Unknown task"):
+        Planner(JobConfig(benchmark="demo")).orders(typed)
