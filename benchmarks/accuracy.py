@@ -25,15 +25,22 @@ from trainers.data.load import load_dataset
 from trainers.data.orders import parse_order
 from trainers.data.spec import DataSpec
 from trainers.data.task import Target
+from trainers.evaluation import evaluate
 from trainers.methods.presets import resolve_settings
 from trainers.methods.registry import find_method
+from trainers.metrics import mean
 from trainers.record import stream_folder
 from trainers.spec import make_spec
+from trainers.state import State
 from trainers.storage import Store
-from trainers.stream import run_stream
+from trainers.stream import build_method, run_stream
 
 Job = dict[str, Any]
-"""`method` and `benchmark`; optionally `preset`, `order`, `seed`, `test` and `set`."""
+"""`method` and `benchmark`; optionally `preset`, `order`, `seed`, `test`, `set` and `stage_rows`.
+
+With `stage_rows`, the accuracy matrix and what follows from it are from that many test rows a task.
+Only the last model is scored on the job's whole test set, which saves most of the scoring.
+"""
 
 
 def jobs(grids: list[dict[str, Any]]) -> Iterator[Job]:
@@ -67,7 +74,9 @@ def run_job(job: Job, device: str, workspace: Path, backbone: str | None) -> dic
     settings, data = split_set(job)
     settings |= {"backbone": backbone} if backbone else {}
     seed, test = job.get("seed", 0), job.get("test", True)
-    dataset = load_dataset(DataSpec.parse({"benchmark": job["benchmark"], **data}), seed)
+    data["benchmark"] = job["benchmark"]
+    sample = {"test_rows": job["stage_rows"]} if "stage_rows" in job else {}
+    dataset = load_dataset(DataSpec.parse(data | sample), seed)
     order = parse_order(None if "order" not in job else str(job["order"]), dataset)
     spec = make_spec(
         job["method"],
@@ -80,8 +89,8 @@ def run_job(job: Job, device: str, workspace: Path, backbone: str | None) -> dic
     )
     store = Store(str(workspace.resolve()))
     record = run_stream(spec, dataset.tasks, store, device)
-    shutil.rmtree(store.root + stream_folder(store, spec.key).folder, ignore_errors=True)
-    return {
+    folder = stream_folder(store, spec.key)
+    line: dict[str, Any] = {
         "job": job,
         "machine": machine(device),
         "settings": {**spec.settings, "backbone": Path(spec.settings["backbone"]).name},
@@ -91,6 +100,15 @@ def run_job(job: Job, device: str, workspace: Path, backbone: str | None) -> dic
         "matrix": rounded(record.matrix("test" if test else "dev")),
         "notes": rounded([stage.notes for stage in record.stages]),
     }
+    if sample:
+        method = build_method(spec, device)
+        method.restore(State.load(folder, record.state_name))
+        tasks = load_dataset(DataSpec.parse(data), seed).tasks
+        final = [evaluate(method, tasks[name], "test") for name in order]
+        line["metrics"] |= rounded({key: mean(each[key] for each in final) for key in final[0]})
+        line["final"] = rounded([each["score"] for each in final])
+    shutil.rmtree(store.root + folder.folder, ignore_errors=True)
+    return line
 
 
 def _attempt(work: tuple[Path, Job, argparse.Namespace]) -> tuple[Path, dict[str, Any] | None]:

@@ -82,11 +82,13 @@ dnnc:
   - {method: l-dnnc, benchmark: cfid-5, set: {test_rows: 100, dev_rows: 10}}
 
 cfid-base:
-  - seed: [0, 1, 2]
-    method: [ple, modular, frozen]
+  - &base
+    seed: [0, 1, 2]
+    method: [modular, frozen]
     benchmark: cfid-5
     preset: base
     set: {dev_rows: 100, variant_rows: 100}
+  - {<<: *base, method: ple, stage_rows: 300}
 
 task-free:
   - method: [modular, frozen]

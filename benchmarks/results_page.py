@@ -47,7 +47,9 @@ class Runs:
         return NOT_RUN if value is None else f"{value / scale:,.{digits}f}"
 
     def by_task(self, task: str) -> str:
-        scores = [line["matrix"][-1][line["tasks"].index(task)] for line in self.lines]
+        scores = [
+            line.get("final", line["matrix"][-1])[line["tasks"].index(task)] for line in self.lines
+        ]
         return f"{statistics.mean(scores):.1f}" if scores else NOT_RUN
 
     def note(self, name: str) -> str:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from benchmarks.accuracy import current_lines, settings_now
+from benchmarks.accuracy import current_lines, run_job, settings_now
 from benchmarks.results_page import PAGE, Runs, gap, render, verdict
 
 
@@ -16,6 +16,15 @@ def test_a_result_stops_counting_when_its_preset_changes(tmp_path):
     stale = {"job": job, "settings": settings_now(job) | {"learning_rate": 0.123}}
     (tmp_path / "lines").write_text(f"{json.dumps(stale)}\n{json.dumps(fresh)}\n")
     assert current_lines(tmp_path / "lines") == [fresh]
+
+
+def test_sampling_the_stages_leaves_the_final_scores_whole(tiny, tmp_path):
+    job = {"method": "l-pn", "benchmark": "demo", "set": {"episodes": 2, "dev_rows": 5}}
+    whole = run_job(job, "cpu", tmp_path, tiny("bert"))
+    sampled = run_job(job | {"stage_rows": 7}, "cpu", tmp_path, tiny("bert"))
+    assert sampled["final"] == whole["matrix"][-1] != sampled["matrix"][-1]
+    for name in ("score", "macro_f1"):
+        assert sampled["metrics"][name] == whole["metrics"][name]
 
 
 def test_a_gap_is_taken_on_shared_seeds_only():
