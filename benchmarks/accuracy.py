@@ -35,6 +35,7 @@ from trainers.state import State
 from trainers.storage import Store
 from trainers.stream import build_method, run_stream
 
+EXPERIMENTS = Path(__file__).with_name("experiments.yaml")
 Job = dict[str, Any]
 """`method` and `benchmark`; optionally `preset`, `order`, `seed`, `test`, `set` and `stage_rows`.
 
@@ -75,7 +76,7 @@ def run_job(job: Job, device: str, workspace: Path, backbone: str | None) -> dic
     settings |= {"backbone": backbone} if backbone else {}
     seed, test = job.get("seed", 0), job.get("test", True)
     data["benchmark"] = job["benchmark"]
-    sample = {"test_rows": job["stage_rows"]} if "stage_rows" in job else {}
+    sample = {"test_rows": job["stage_rows"]} if test and "stage_rows" in job else {}
     dataset = load_dataset(DataSpec.parse(data | sample), seed)
     order = parse_order(None if "order" not in job else str(job["order"]), dataset)
     spec = make_spec(
@@ -125,7 +126,7 @@ def _attempt(work: tuple[Path, Job, argparse.Namespace]) -> tuple[Path, dict[str
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("experiments", nargs="+")
-    parser.add_argument("--file", type=Path, default=Path(__file__).with_name("experiments.yaml"))
+    parser.add_argument("--file", type=Path, default=EXPERIMENTS)
     parser.add_argument("--results", type=Path, default=RESULTS)
     parser.add_argument("--workspace", type=Path, default=Path("everlearn-runs/accuracy"))
     parser.add_argument("--device", default="cpu")

@@ -18,4 +18,5 @@ dcl-intent-mini: # DCL, Table 1, on the full-size tasks
   {dcl: 93.73, pcll: 90.25, multi: 96.25, finetune: 14.09, ewc: 14.16, mas: 14.15, hat: 73.92,
    ctr: 67.44, adaptercl: 81.15, l2kd: 35.22, lamol-g: 50.30, lamol-t: 51.81, er: 78.19}
 dcl-slot-mini:
-  {dcl: 77.37, pcll: 74.48, multi: 80.80, finetune: 15.38}
+  {dcl: 77.37, pcll: 74.48, multi: 80.80, finetune: 15.38, ewc: 15.67, mas: 15.59, hat: 61.99,
+   ctr: 63.84, adaptercl: 75.60, l2kd: 44.16, lamol-g: 45.12, lamol-t: 44.83, er: 44.95}

@@ -3,7 +3,9 @@ import json
 import pytest
 
 from benchmarks.accuracy import current_lines, run_job, settings_now
-from benchmarks.results_page import PAGE, Runs, gap, render, verdict
+from benchmarks.claims import Claim, gap
+from benchmarks.results_page import PAGE, render
+from benchmarks.runs import Runs
 
 
 def test_the_page_is_what_the_committed_results_give():
@@ -35,9 +37,16 @@ def test_a_gap_is_taken_on_shared_seeds_only():
     assert gap(runs(80), runs()) is None
 
 
+def test_a_stream_gives_its_own_figures_and_a_task_as_it_was_learned():
+    line = {"tasks": ["a", "b"], "matrix": [[90, None], [70, 80]], "metrics": {"score": 75}}
+    runs = Runs([line | {"notes": [{"dist": 1}, {}, {"dist": 4}]}])
+    assert (runs.mean(), runs.on_learning("a").mean(), runs.mean("dist")) == (75, 90, 2.5)
+    assert (runs.by_task("a"), Runs([line | {"final": [71, 79]}]).by_task("a")) == ("70.0", "71.0")
+
+
 @pytest.mark.parametrize(
     ("gaps", "expected"),
     [([2, 3], "held (+2.0)"), ([2, None], "untested"), ([None, -1], "**failed** (-1.0)")],
 )
 def test_a_claim_holds_only_if_all_of_it_was_tested(gaps, expected):
-    assert verdict(gaps) == expected
+    assert Claim("", None, gaps).verdict == expected

@@ -16,3 +16,4 @@ paper: # DNNC's released defaults, but with pairs sampled; every shot is matched
   epochs: 7
   shortlist: 100000
   dropout: 0.1
+  variant_rows: 20
