@@ -20,6 +20,12 @@ rates: # each stream's last setting is the one that is being chosen
     set:
       - {<<: *three, learning_rate: 3.0e-5}
       - {<<: *three, learning_rate: 1.0e-4}
+  - method: l-dnnc
+    benchmark: cfid-5
+    test: false
+    set:
+      - &hwu {tasks: [HWU64], dev_rows: 200, variant_rows: 1, epochs: 2, min_steps: 30, learning_rate: 6.0e-5}
+      - {<<: *hwu, learning_rate: 2.0e-4}
   - method: slda
     benchmark: cfid-5
     test: false
@@ -52,6 +58,20 @@ rates: # each stream's last setting is the one that is being chosen
       - {<<: *one, learning_rate: 1.0e-3}
       - {<<: *one, learning_rate: 3.0e-3}
       - {<<: *one, learning_rate: 1.0e-2}
+  - method: ewc
+    benchmark: dcl-intent-mini
+    test: false
+    set:
+      - {<<: &two {tasks: [SNIPS, ATIS], dev_rows: 100, curve_points: 1, importance_rows: 32}, penalty: 3.0e+7}
+      - {<<: *two, penalty: 3.0e+8}
+      - {<<: *two, penalty: 3.0e+6}
+  - method: mas
+    benchmark: dcl-intent-mini
+    test: false
+    set:
+      - {<<: *two, penalty: 50.0}
+      - {<<: *two, penalty: 500.0}
+      - {<<: *two, penalty: 5.0}
 
 cfid:
   - method: [modular, ple, frozen]
@@ -78,8 +98,8 @@ ablations:
       - {<<: *four, memory: random}
       - {<<: *four, weighting: fixed}
 
-dnnc:
-  - {method: l-dnnc, benchmark: cfid-5, set: {test_rows: 100, dev_rows: 10}}
+dnnc: # only its final score is measured: the other figures of its line rest on one row a task
+  - {method: l-dnnc, benchmark: cfid-5, stage_rows: 1, set: {test_rows: 100, dev_rows: 1}}
 
 cfid-base:
   - &base
