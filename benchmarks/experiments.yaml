@@ -20,6 +20,13 @@ rates: # each stream's last setting is the one that is being chosen
     set:
       - {<<: *three, learning_rate: 3.0e-5}
       - {<<: *three, learning_rate: 1.0e-4}
+  - method: ple
+    benchmark: cfid-5
+    preset: base
+    test: false
+    set:
+      - {<<: *three, learning_rate: 5.0e-4}
+      - {<<: *three, learning_rate: 1.5e-3}
   - method: l-dnnc
     benchmark: cfid-5
     test: false

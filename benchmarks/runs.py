@@ -60,6 +60,7 @@ class Runs:
 
 class Search(NamedTuple):
     method: str
+    preset: str
     setting: str
     chosen: float
     tried: dict[float, Runs]
@@ -80,14 +81,15 @@ class Results:
 
     def searches(self) -> list[Search]:
         """The streams without test scores, by method and by the last thing that their job sets."""
-        found: dict[tuple[str, str], Search] = {}
+        found: dict[tuple[str, ...], Search] = {}
         for line in self.lines:
             job = line["job"]
             if not job.get("test", True):
-                method, (name, value) = job["method"], list(job["set"].items())[-1]
-                search = Search(method, name, settings_now(job | {"set": {}})[name], {})
-                found.setdefault((method, name), search).tried[value] = Runs([line])
-        return list(found.values())
+                name, value = list(job["set"].items())[-1]
+                what = job["method"], job.get("preset", "small"), name
+                search = Search(*what, settings_now(job | {"set": {}})[name], {})
+                found.setdefault((job["benchmark"], *what), search).tried[value] = Runs([line])
+        return [found[key] for key in sorted(found)]
 
     def progress(self) -> dict[str, tuple[int, int]]:
         """For each experiment, its streams that are done, and all of them."""
