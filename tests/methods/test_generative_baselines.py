@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy
 
 from trainers.data.task import Example, Task
 from trainers.lesson import Lesson
+from trainers.methods.generative import hat
 from trainers.methods.generative.base import GenerativeMethod
 from trainers.methods.generative.hat import soft_masks
 from trainers.methods.generative.lamol import LamolT
@@ -131,6 +132,15 @@ def test_adaptercl_stores_adapters_for_each_task_and_trains_one_set(trained):
     assert three.stored_parameters == one.stored_parameters + 2 * one.trainable_parameters
 
 
+def test_adaptercl_gives_a_text_to_the_adapters_that_it_perplexes_least(trained, tasks):
+    method, _ = trained("adaptercl", **BRISK)
+    texts, names = [row.text for task in tasks[:2] for row in task.train], method.learned
+    fits = torch.tensor([method.familiarity(texts, name) for name in names])
+    chosen = [prediction.task for prediction in method.serve(texts, None)]
+    assert chosen == [names[best] for best in fits.argmax(0)]
+    assert set(chosen) == set(names)
+
+
 @pytest.mark.parametrize("name", ["hat", "ctr"])
 def test_weights_under_an_old_tasks_masks_stay_and_others_move(quick_spec, teach, tasks, name):
     method = build_method(quick_spec(name, adapter_rank=32, **BRISK))
@@ -145,9 +155,11 @@ def test_weights_under_an_old_tasks_masks_stay_and_others_move(quick_spec, teach
         assert down[~inner].any() and up[~outer][:, inner].any() and up[outer][:, ~inner].any()
 
 
-def test_hats_masks_sharpen_over_each_epoch(trained):
-    method, _ = trained("hat", 1, epochs=2, batch_size=8, max_sharpness=100)
-    assert method.sharpness == pytest.approx([0.01, 50.005, 100] * 2)
+def test_hats_masks_sharpen_over_each_epoch(quick_spec, teach, tasks, monkeypatch):
+    used = []
+    monkeypatch.setattr(hat, "soft_masks", lambda e, s: used.append(s) or soft_masks(e, s))
+    teach(build_method(quick_spec("hat", epochs=2, batch_size=8, max_sharpness=100)), tasks[0])
+    assert used == pytest.approx([0.01, 50.005, 100] * 2)
 
 
 @pytest.mark.parametrize("sharpness", [0.0025, 1.0, 9.0])
@@ -177,6 +189,24 @@ def test_ctr_transfers_and_trains_only_the_capsules_that_it_connects(trained, co
     earlier, own, later = (capsule.vote.weight.grad for capsule in sharing.capsules)
     assert bool(earlier.any()) == connected
     assert own.any() and later is None
+
+
+def test_ctr_trains_its_router_and_earlier_capsules(quick_spec, teach, tasks):
+    method = build_method(quick_spec("ctr", **BRISK))
+    teach(method, tasks[0])
+    before = copy.deepcopy(method.sharing)
+    teach(method, tasks[1])
+    for name, old in before.named_parameters():
+        moved = not torch.equal(old, method.sharing.get_parameter(name))
+        assert moved == ("widenings" not in name), name
+
+
+def test_ctr_transfers_nothing_from_capsules_with_no_similarity(trained):
+    sharing, hidden = trained("ctr", 2)[0].sharing[0], torch.randn(40, 32)
+    sharing.connected = torch.ones_like
+    assert sharing(hidden, 1).any()
+    torch.nn.init.constant_(sharing.key.bias, -1000)
+    assert not sharing(hidden, 1).any()
 
 
 def test_ctrs_router_makes_hard_choices_that_it_can_learn(trained):
@@ -226,6 +256,10 @@ def test_er_mixes_remembered_rows_into_every_batch(trained, tasks):
         old = [(row.task, row.example) for row in batch if row.task != "new"]
         assert (len(batch), len(old)) == (12, 4)
         assert set(old) <= set(method.memory)
+
+
+def test_er_remembers_by_its_memory(trained, tasks):
+    assert accuracy(trained("er", memory_size=100, **THOROUGH)[0], tasks[0]) > 0.9
 
 
 # LAMOL and L2KD
