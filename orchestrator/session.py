@@ -23,6 +23,7 @@ from trainers.cautions import cautions
 from trainers.errors import InputError
 from trainers.hashing import digest
 from trainers.metrics import mean
+from trainers.record import stream_folder
 from trainers.spec import StreamSpec
 
 FLUSH_SECONDS = 1
@@ -153,6 +154,8 @@ class Session:
             self.warn_once("A worker was given a GPU that its PyTorch cannot use: it took the CPU.")
         if status.end == "failed":
             warn(f"{name} failed. {status.error}")
+            if (folder := stream_folder(self.store, spec.key)).exists("error.txt"):
+                say(f"Its traceback is in {folder.root}{folder.folder}/error.txt", "dim")
         each_task = self.job.kind == "run" and status.done and not err.is_terminal
         worked = status.device or (each_task and status.done < len(spec.order))
         if worked and (record := read_record(self.store, spec)) and record.stages:

@@ -63,7 +63,7 @@ def chosen_arms(config: StudyConfig) -> dict[str, ArmConfig]:
     for name in config.methods:
         label = name if name in config.arms else name.rpartition(":")[2].lower()
         if label in arms:
-            raise InputError(f"The method {label} is named twice.")
+            raise InputError(f"The method {label} is named twice. Give each a label in `arms`.")
         arms[label] = config.arms.get(label) or ArmConfig(method=name)
     if not (arms or config.arms):
         raise InputError("Name the methods to compare, as in --methods ple,frozen.")

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from trainers.methods.registry import all_methods
+from trainers.errors import InputError
+from trainers.methods import registry
+from trainers.methods.registry import all_methods, find_method
 from trainers.storage import Store
 from trainers.stream import run_stream
 
@@ -36,6 +38,7 @@ def installed(tmp_path, monkeypatch):
     all_methods.cache_clear()
     for module in "my_package", "my_package.rehearse":
         sys.modules.pop(module, None)
+        registry._registered.pop(module, None)
 
 
 def test_the_example_is_under_fifty_lines():
@@ -58,3 +61,24 @@ def test_editing_the_file_makes_another_run(installed, quick_spec):
     before = quick_spec("rehearse.py:rehearse")
     (installed / "rehearse.py").write_text(BLOCKS["python"].replace("rank=32", "rank=8"), "utf-8")
     assert quick_spec("rehearse.py:rehearse").key != before.key
+
+
+def test_a_broken_package_is_named_and_stops_no_other_method(installed, caplog):
+    (installed / "my_package/rehearse.py").write_text("def fit(:", "utf-8")
+    assert find_method("ple").family == "encoder"
+    assert "my_package.rehearse are left out. SyntaxError" in caplog.text
+
+
+def test_a_package_is_told_how_to_name_a_method_whose_name_is_taken(installed, caplog):
+    renamed = BLOCKS["python"].replace('"rehearse"', '"ple"')
+    (installed / "my_package/rehearse.py").write_text(renamed, "utf-8")
+    assert find_method("ple").__name__ == "PLE"
+    assert "call yours my_package.rehearse:ple." in caplog.text
+    assert find_method("my_package.rehearse:ple").__name__ == "Rehearse"
+
+
+@pytest.mark.parametrize("line", ["@register", 'name = "rehearse"'])
+def test_a_method_that_is_not_enrolled_is_told_what_it_lacks(installed, line):
+    (installed / "rehearse.py").write_text(BLOCKS["python"].replace(line, ""), "utf-8")
+    with pytest.raises(InputError, match="needs @register and a name"):
+        find_method("rehearse.py:rehearse")

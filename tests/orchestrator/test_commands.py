@@ -1,8 +1,10 @@
 """`run`, `study`, `data`, `methods` and `report`, in this process."""
 
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -96,6 +98,8 @@ def test_a_failed_stream_exits_1_with_its_cause(command, config, workspace):
     assert "RuntimeError: as arranged" in result["errors"][0]
     [run] = check_runs(workspace.client()).values()
     assert run.info.status == "FAILED"
+    shown = command("run", config(method=DIAL, set={"mishap": "raise"}), "--no-ray", status=1)
+    assert "plugins.py" in Path(re.search("Its traceback is in (.+)", shown)[1]).read_text()
 
 
 def test_a_stream_that_succeeds_next_time_loses_its_error(command, config, control, workspace):
@@ -195,4 +199,5 @@ def test_methods_lists_sources_and_settings(command):
     assert ple["family"] == "encoder" and "2022" in ple["source"]
     assert "prefix" in ple["settings"]["prefix_length"]["description"].lower()
     assert "kd_alpha" in command("methods")
+    assert "generative, for intent and slots" in command("methods", "dcl")
     assert "share of right answers" in command("methods", DIAL)

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import inspect
+import logging
 import pkgutil
 import sys
 from functools import cache
@@ -15,6 +16,7 @@ from trainers.errors import InputError, unknown
 from trainers.hashing import digest
 from trainers.methods.base import Method
 
+log = logging.getLogger(__name__)
 M = TypeVar("M", bound=type[Method])
 _registered: dict[str, dict[str, type[Method]]] = {}  # by module, then by name
 relocated: dict[str, str] = {}
@@ -30,12 +32,20 @@ def register(method: M) -> M:
 @cache
 def all_methods() -> dict[str, type[Method]]:
     """The built-in methods, and those of packages with an `everlearn.methods` entry point."""
-    modules = [point.module for point in entry_points(group="everlearn.methods")]
+    modules = []
+    for point in entry_points(group="everlearn.methods"):
+        try:
+            modules.append(importlib.import_module(point.module))
+        except Exception as error:  # one broken package must not stop the other methods
+            cause = f"{type(error).__name__}: {error}"
+            log.warning("The methods of %s are left out. %s", point.module, cause)
     built_in = pkgutil.walk_packages(trainers.methods.__path__, "trainers.methods.")
-    modules += [module.name for module in built_in]
-    for module in modules:
-        importlib.import_module(module)
-    found = {name: kind for module in modules for name, kind in _registered.get(module, {}).items()}
+    modules += [importlib.import_module(module.name) for module in built_in]
+    found: dict[str, type[Method]] = {}
+    for module in reversed(modules):
+        for name, kind in _registered.get(module.__name__, {}).items():
+            if found.setdefault(name, kind) is not kind:
+                log.warning("The name %s is taken: call yours %s:%s.", name, module.__name__, name)
     return dict(sorted(found.items()))
 
 
@@ -48,7 +58,10 @@ def find_method(reference: str) -> type[Method]:
             return method
     if name.endswith(".py"):
         raise InputError(f"Name the method after its file, as in {name}:my-method.")
-    raise unknown("method", name, methods)
+    error = unknown("method", name, methods)
+    if place:
+        raise InputError(f"{error} A method in {place} needs @register and a name.")
+    raise error
 
 
 def plugin_source(method: type[Method]) -> list[str]:

@@ -15,7 +15,7 @@ class Multi(GenerativeMethod):
 
     name = "multi"
     source = "Zeng et al., DCL, section 4.2"
-    stores = "every row, until it has trained"
+    stores = "the model, and every row until it has trained"
     learns_at_end = True
 
     def __init__(self, settings: TuningSettings, context: Context) -> None:
