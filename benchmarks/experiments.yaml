@@ -92,6 +92,7 @@ cfid:
     method: [lc, l-pn, pn-agem, pn-joint, sc, s-pn, s-ple, slda, ranpac]
     benchmark: cfid-5
     set: {dev_rows: 100}
+  - {method: [lc, l-pn, pn-agem], benchmark: cfid-10, set: {dev_rows: 100}}
 
 ablations:
   - seed: [0, 1, 2]

@@ -4,7 +4,9 @@ small: &light
   student_episodes: 45
   replay_ways: 12
   replay_temperature: 0.06
-base: *light
+base:
+  <<: *light
+  learning_rate: 5.0e-4
 paper: # 15M parameters and a rate of 1e-4 are the paper's; it gives no other value
   prefix_length: 30
   adapter_rank: 768
