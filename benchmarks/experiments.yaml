@@ -133,6 +133,7 @@ dcl-intent-mini:
     method: [dcl, pcll, finetune, ewc, mas, hat, ctr, adaptercl, l2kd, lamol-g, lamol-t, er]
     benchmark: dcl-intent-mini
   - {order: 1, method: multi, benchmark: dcl-intent-mini}
+  - {order: 2, method: mas, benchmark: dcl-intent-mini, set: {penalty: 50.0}}
   - {order: [1, 2], method: dcl, benchmark: dcl-intent-mini, set: {divergence: kl}}
 
 dcl-slot-mini:

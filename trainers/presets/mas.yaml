@@ -1,6 +1,6 @@
 small: &quick
-  penalty: 50.0
+  penalty: 5.0
 base: *quick
 paper:
-  penalty: 50.0
+  penalty: 5.0
   importance_rows: 1024
