@@ -3,7 +3,8 @@ cfid-5: # PLE, Tables 2 and 3 (for sc, s-pn and s-ple, Table 3's mean over steps
   {ple: 85.61, lc: 58.85, l-dnnc: 82.67, l-pn: 81.33, pn-agem: 82.45, pn-joint: 85.52,
    sc: 86.62, s-pn: 86.90, s-ple: 86.93}
 cfid-10:
-  {ple: 88.16}
+  {ple: 88.16, lc: 59.47, l-dnnc: 86.59, l-pn: 87.42, pn-agem: 87.54, pn-joint: 90.49,
+   sc: 90.69, s-pn: 90.76, s-ple: 90.48}
 ple-by-task: # Table 2, 5 shots
   {CLINC150: 88.70, ATIS: 87.91, HWU64: 76.46, BANKING77: 74.90, MTOP: 76.14, SNIPS: 93.40,
    LEYZER: 89.68, MSLU: 95.06, TOP: 88.27}
