@@ -140,4 +140,4 @@ dcl-slot-mini:
   - order: [1, 2]
     method: [dcl, pcll, finetune]
     benchmark: dcl-slot-mini
-  - {order: 1, method: multi, benchmark: dcl-slot-mini}
+  - {order: 1, method: [multi, hat, ctr, adaptercl, lamol-t, er], benchmark: dcl-slot-mini}
