@@ -30,7 +30,7 @@ class Runs:
 
     def show(self, metric: str = "score", scale: float = 1, digits: int = 1) -> str:
         value = self.mean(metric)
-        return NOT_RUN if value is None else f"{value / scale:,.{digits}f}"
+        return NOT_RUN if value is None else f"{value / scale:z,.{digits}f}"
 
     def by_task(self, task: str) -> str:
         scores = [
