@@ -12,13 +12,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from benchmarks import speed
-from benchmarks.measure import RESULTS, machine, parse_parts, save
+from benchmarks.measure import RESULTS, machine, parse_parts, race, save
+from trainers.methods.lesson import Lesson
 from trainers.store.storage import Store
 from trainers.stream.loop import run_stream
 from trainers.stream.spec import make_spec
@@ -31,7 +33,7 @@ SIZES = {
     "gpt2": {**BASE, "vocab_size": 50257, "max_position_embeddings": 1024},
 }
 STEPS = ("dcl_step", "ple_step", "generation")
-PARTS = ("tests", *STEPS, "ple_stream", "sharing", "dcl_stream", "dcl_stream_with_graphs")
+PARTS = ("tests", *STEPS, "graphs", "ple_stream", "sharing", "dcl_stream")
 SHARING = 4
 
 
@@ -78,6 +80,19 @@ def sharing(backbone: str) -> dict[str, float]:
     return {"streams": SHARING, "seconds_alone": alone, "throughput": SHARING * alone / shared}
 
 
+def graphs(backbone: str) -> dict[str, float]:
+    """A step of paper-size DCL over an epoch of SNIPS, eager and captured, capture included."""
+    task, found = speed.tasks("dcl-intent")["SNIPS"], {}
+    for name, captured in ("eager", False), ("captured", True):
+        method = speed.Bench("cuda", "", backbone).build(
+            "dcl", "paper", epochs=1, cuda_graphs=captured
+        )
+        lesson = Lesson(task.name, task.train)
+        seconds = race({name: partial(method.learn, lesson)}, 1)[name]
+        found[f"{name}_milliseconds"] = 1000 * seconds / len(lesson.logged["loss"])
+    return found
+
+
 def measure(part: str, folder: Path) -> dict[str, Any]:
     torch.cuda.reset_peak_memory_stats()
     if part == "ple_step":
@@ -88,8 +103,9 @@ def measure(part: str, folder: Path) -> dict[str, Any]:
         return stream("ple", "cfid-5", "base", full_size(folder, "mpnet"))
     if part == "sharing":
         return sharing(full_size(folder, "mpnet"))
-    graphs = part == "dcl_stream_with_graphs"
-    return stream("dcl", "dcl-intent", "paper", full_size(folder, "gpt2"), cuda_graphs=graphs)
+    if part == "graphs":
+        return graphs(full_size(folder, "gpt2"))
+    return stream("dcl", "dcl-intent", "paper", full_size(folder, "gpt2"))
 
 
 def main() -> int:

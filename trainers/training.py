@@ -38,7 +38,9 @@ def optimise(
         share = min((step + 1) / rising, (steps - step) / (steps - rising + 1))
         for group, peak in zip(optimiser.param_groups, peaks, strict=True):
             group["lr"] = peak * share
-        nn.utils.clip_grad_norm_(trained, MAX_GRADIENT_NORM, foreach=True)
+        norm = nn.utils.get_total_norm([p.grad for p in trained if p.grad is not None])
+        # The fused kernel divides by this as it reads the gradients, which saves a pass over them.
+        vars(optimiser)["grad_scale"] = (norm / MAX_GRADIENT_NORM).clamp(min=1)
         optimiser.step()
         torch.autograd.graph.increment_version(trained)  # the fused kernel does not
         optimiser.zero_grad()

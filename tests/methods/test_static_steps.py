@@ -6,7 +6,7 @@ import torch
 from trainers.errors import InputError
 from trainers.methods.generative.finetune import Finetune
 from trainers.methods.registry import all_methods
-from trainers.models.cuda_graphs import SIZES, _shapes
+from trainers.models.cuda_graphs import SIZES, Shapes
 from trainers.stream.loop import build_method
 
 GENERATIVE = [name for name, kind in all_methods().items() if kind.family == "generative"]
@@ -20,18 +20,21 @@ def test_static_steps_train_as_eager_ones(name, device, quick_spec, teach, demo)
     histories = []
     longer = {"min_steps": 40, "learning_rate": 0.01} if name == "dcl" else {"epochs": 2}
     for graphs in False, True:
-        method = build_method(quick_spec(name, cuda_graphs=graphs, **longer), device)
-        lessons = [teach(method, demo[task], task == "home") for task in ("travel", "home")]
-        histories.append(lessons[-1].history())
-    assert name != "dcl" or lessons[-1].notes["pseudo_samples"]
+        method = build_method(quick_spec(name, cuda_graphs=False, **longer), device)
+        teach(method, demo["travel"], False)  # eagerly, since rounding would change the samples
+        method.static = graphs
+        lesson = teach(method, demo["home"])
+        histories.append(lesson.history())
+    assert name != "dcl" or lesson.notes["pseudo_samples"]
     torch.testing.assert_close(*histories, rtol=0.05 if name in GATED else 0.005, atol=1e-4)
 
 
 def test_each_kind_of_batch_gets_a_few_shapes_that_hold_it():
     batches = [(rows, (rows, 100 + 7 * step, step % 5)) for step in range(50) for rows in (15, 16)]
-    shapes = _shapes(batches)
-    assert len(set(shapes)) == 2 * SIZES
-    for (rows, lengths), shape in zip(batches, shapes, strict=True):
+    shapes = Shapes(batches)
+    assert len({shapes.holding(*batch) for batch in batches}) == 2 * SIZES
+    for rows, lengths in [*batches, (15, (15, 999, 0)), (15, (15, 9, 70)), (3, (3, 5, 1))]:
+        shape = shapes.holding(rows, lengths)
         assert shape[0] == rows and all(a <= b for a, b in zip(lengths, shape, strict=True))
 
 

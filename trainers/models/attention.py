@@ -41,8 +41,12 @@ class PackedAttention:
         self.masks: dict[Style, Tensor] = {}
         if batch.blocks is not None:
             spare = -(modules.prefix_length + batch.blocks.keys.shape[1]) % ALIGNMENT
-            keys = pad(batch.blocks.keys, (0, spare), value=-1)
-            self.keys, self.is_key = keys.clamp(min=0), keys >= 0
+            keys, (block, place) = pad(batch.blocks.keys, (0, spare)), batch.blocks.places.T
+            # Spare keys are spread over the tokens, or a GPU would add their gradients in turn.
+            anywhere = torch.arange(keys.shape[1], device=keys.device) % len(batch.ids)
+            self.keys, self.is_key = (keys - 1).where(keys > 0, anywhere), keys > 0
+            self.is_key[:, 0].fill_(True)  # a block of padding must attend to something
+            self.places = place.add(block, alpha=batch.blocks.tokens.shape[1])
 
     def __call__(
         self, layer: int, query: Tensor, key: Tensor, value: Tensor, style: Style
@@ -56,7 +60,7 @@ class PackedAttention:
         query, key, value = (part.transpose(1, 2) for part in (query, key, value))
         found = attend(query, key, value, self.masks[style], style.scale).transpose(1, 2)
         blocks = self.batch.blocks
-        return found[0] if blocks is None else found.flatten(0, 1).index_select(0, blocks.places)
+        return found[0] if blocks is None else found.flatten(0, 1).index_select(0, self.places)
 
     def _queries(self, values: Tensor) -> Tensor:
         """From [tokens, ...] to [blocks, queries, ...]."""

@@ -68,19 +68,19 @@ class Batch(NamedTuple):
 
 
 def collate_inputs(
-    rows: Sequence[Continuation], device: torch.device, single_block: bool = False
+    rows: Sequence[Continuation], device: torch.device, static: bool = False
 ) -> Inputs:
     """A prompt's last token is each row's own first input, so that a row's shift acts on its very
     first target while the rest of the prompt is shared."""
     numbers = _prompt_numbers(rows)
     parents = [numbers[row.prompt] for row in rows]
     inputs = [[row.prompt[-1], *row.targets[:-1]] for row in rows]
-    tokens = pack(inputs, device, [prompt[:-1] for prompt in numbers], parents, single_block)
+    tokens = pack(inputs, device, [prompt[:-1] for prompt in numbers], parents, static)
     own, prompts = to_device(np.stack([len(numbers) + np.arange(len(rows)), parents]) + 1, device)
     return Inputs(tokens, own, prompts)
 
 
-def collate(rows: Sequence[Continuation], decoder: Decoder, single_block: bool = False) -> Batch:
+def collate(rows: Sequence[Continuation], decoder: Decoder, static: bool = False) -> Batch:
     device, numbers = decoder.device, _prompt_numbers(rows)
     of_prompts = np.bincount([numbers[r.prompt] for r in rows], [r.prompt_weight for r in rows])
     targets = [*(prompt[1:] for prompt in numbers), *(row.targets for row in rows)]
@@ -98,7 +98,7 @@ def collate(rows: Sequence[Continuation], decoder: Decoder, single_block: bool =
     states = [row.teacher for row in rows if row.teacher is not None]
     every = torch.cat(states) if states else torch.empty(0, decoder.width, device=device)
     used = every[to_device(np.flatnonzero(weights[taught] > 0), device)]
-    return Batch(collate_inputs(rows, device, single_block), scored(~taught), scored(taught), used)
+    return Batch(collate_inputs(rows, device, static), scored(~taught), scored(taught), used)
 
 
 def _prompt_numbers(rows: Sequence[Continuation]) -> dict[tuple[int, ...], int]:

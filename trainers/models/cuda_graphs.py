@@ -6,6 +6,7 @@ Python takes several times as long as running them.
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,42 +15,49 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 SIZES = 3
-"""For each kind of batch."""
+"""The shapes planned for each kind of batch."""
+SAMPLED_STEPS = 120
+"""The steps that they are planned from."""
 ALIGNMENT = 16
+HEADROOM = 1.2
+"""A batch that fits no shape gets a new one, which is this much larger than it needs."""
 Losses = dict[str, Tensor]
 Lengths = tuple[int, ...]
+"""Of every dimension of every tensor in a batch."""
 
 
 class StaticSteps:
     """Sets the gradients of `losses(batch)["loss"]`, and returns the losses.
 
-    A batch is a nest of tensors, any of which may have zeros appended without changing a loss,
-    unless it has the same length in all batches of its kind. A CPU runs the same shapes eagerly.
+    A batch is a nest of tensors. Appending zeros to one must change no loss, in any dimension
+    whose length varies among the batches of a kind. A CPU runs the same shapes eagerly.
     """
 
     def __init__(
         self,
         losses: Callable[[Any], Losses],
         parameters: list[nn.Parameter],
-        batches: Iterable[tuple[Hashable, Any]],
+        samples: Iterable[tuple[Hashable, Any]],
     ) -> None:
-        """`batches` are those of all the steps, each with its kind."""
+        """`samples` are the batches of some of the steps, each with its kind."""
         self.losses, self.parameters = losses, parameters
         self.gradients = [torch.zeros_like(parameter) for parameter in parameters]
-        self.shapes = _shapes([(kind, _lengths(batch)) for kind, batch in batches])
+        self.shapes = Shapes((kind, _lengths(batch)) for kind, batch in samples)
         self.inputs: dict[Lengths, Any] = {}
         self.graphs: dict[Lengths, tuple[torch.cuda.CUDAGraph, Losses]] = {}
         self.pool = torch.cuda.graph_pool_handle() if parameters[0].is_cuda else None
 
-    def __call__(self, step: int, batch: Any) -> Losses:
-        shape = self.shapes[step]
+    def __call__(self, kind: Hashable, batch: Any) -> Losses:
+        shape = self.shapes.holding(kind, _lengths(batch))
         if shape not in self.inputs:
             lengths = iter(shape)
             self.inputs[shape] = pytree.tree_map_only(
-                Tensor, lambda like: like.new_empty(next(lengths), *like.shape[1:]), batch
+                Tensor, lambda like: like.new_empty([*islice(lengths, like.ndim)]), batch
             )
-        for static, values in zip(_tensors(self.inputs[shape]), _tensors(batch), strict=True):
-            static[len(values) :], static[: len(values)] = 0, values
+        padded = _tensors(self.inputs[shape])
+        torch._foreach_zero_(padded)
+        for static, values in zip(padded, _tensors(batch), strict=True):
+            static[tuple(map(slice, values.shape))] = values
         found = self._run(shape) if self.pool is None else self._replay(shape)
         for parameter, gradient in zip(self.parameters, self.gradients, strict=True):
             parameter.grad = gradient
@@ -82,20 +90,33 @@ def _tensors(batch: Any) -> list[Tensor]:
 
 
 def _lengths(batch: Any) -> Lengths:
-    return tuple(map(len, _tensors(batch)))
+    return tuple(length for tensor in _tensors(batch) for length in tensor.shape)
 
 
-def _shapes(batches: list[tuple[Hashable, Lengths]]) -> list[Lengths]:
-    """Each step's lengths: the greatest among the batches of its kind that are about as large."""
-    kinds = defaultdict(list)
-    shapes: dict[int, Lengths] = {}
-    for step, (kind, _) in enumerate(batches):
-        kinds[kind].append(step)
-    for steps in kinds.values():
-        lengths = np.array([batches[step][1] for step in steps])
-        varying = lengths.min(0) < lengths.max(0)
-        for group in np.array_split(lengths.sum(1).argsort(), min(SIZES, len(steps))):
-            most = lengths[group].max(0)
-            shape = tuple((most + varying * (-most % ALIGNMENT)).tolist())
-            shapes |= {steps[index]: shape for index in group}
-    return [shapes[step] for step in range(len(batches))]
+class Shapes:
+    """For each kind of batch, a few shapes from small to large."""
+
+    def __init__(self, samples: Iterable[tuple[Hashable, Lengths]]) -> None:
+        kinds = defaultdict(list)
+        for kind, lengths in samples:
+            kinds[kind].append(lengths)
+        self.known: dict[Hashable, list[np.ndarray]] = {}
+        for kind, seen in kinds.items():
+            ordered = np.array(sorted(seen, key=sum))
+            varying = ordered.min(0) < ordered.max(0)
+            groups = np.array_split(ordered, min(SIZES, len(ordered)))
+            most = np.maximum.accumulate([group.max(0) for group in groups])
+            self.known[kind] = list(np.where(varying, _aligned(most), most))
+
+    def holding(self, kind: Hashable, lengths: Lengths) -> Lengths:
+        needed = np.array(lengths)
+        known = self.known.setdefault(kind, [needed])
+        if (needed > known[-1]).any():
+            roomy = np.ceil(HEADROOM * needed)
+            known.append(np.where(needed > known[-1], _aligned(roomy), known[-1]))
+        return tuple(map(int, next(shape for shape in known if (needed <= shape).all())))
+
+
+def _aligned(lengths: np.ndarray) -> np.ndarray:
+    """Short dimensions count blocks of tokens, and are left as they are."""
+    return lengths + (lengths > 2 * ALIGNMENT) * (-lengths % ALIGNMENT)

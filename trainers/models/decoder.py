@@ -86,7 +86,9 @@ class Decoder(Stock):
             embedded = embedded + shift[:, : self.width]
         state = ForwardPass(attention, modules, self.dtype, self.dropout, keep, len(ids))
         with state.running(self.device):
+            # With no mask, transformers looks for packed rows, which waits for a GPU.
             inputs = {"inputs_embeds": embedded[None], "position_ids": positions[None]}
+            inputs["attention_mask"] = torch.ones_like(positions[None], dtype=torch.bool)
             hidden = self.model.base_model(**inputs, use_cache=False).last_hidden_state[0].float()
             self.require_every_layer()
         if shift is not None:

@@ -16,7 +16,7 @@ from trainers.models.decoder import Decoder
 from trainers.models.packing import Tokens, pack, to_device
 from trainers.models.prefix_adapter import NO_MODULES, PrefixAdapter
 
-BATCH_ROWS = {"cpu": 128, "cuda": 1024}
+BATCH_ROWS = {"cpu": 128, "cuda": 4096}
 BATCH_TOKENS = {"cpu": 2560, "cuda": 131072}
 """With padding, which the cache has: a few long rows must not widen it for many short ones."""
 CACHE_GROWTH = 8

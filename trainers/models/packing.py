@@ -12,6 +12,7 @@ from torch import Tensor
 Tokens = Sequence[int]
 BLOCK_TOKENS = {"cpu": 32, "cuda": 256}
 """Tokens per attention block. Small blocks save masked work on a CPU."""
+STATIC_BLOCK_TOKENS = 128
 SINGLE_BLOCK_TOKENS = {"cpu": 48, "cuda": 2048}
 """A batch up to this size is one block, which saves kernel launches on a GPU."""
 
@@ -28,13 +29,13 @@ class Blocks(NamedTuple):
     tokens: Tensor
     """[blocks, size]: the token in each place. A spare place repeats one."""
     keys: Tensor
-    """[blocks, shared + size]: every prompt's tokens, then the block's. -1 is no token."""
+    """[blocks, shared + size]: every prompt's tokens, then the block's. They count from 1."""
     places: Tensor
-    """[tokens]: where each token is among all the blocks' places."""
+    """[tokens, 2]: each token's block, and its place there."""
 
 
 class Packed(NamedTuple):
-    """A batch, with one entry for each token. Without `blocks`, zeros may be appended to it.
+    """A batch, with one entry for each token. If it has prompts, zeros may be appended to it.
 
     The prompts and then the rows are its segments, numbered from 1.
     """
@@ -52,9 +53,12 @@ def pack(
     device: torch.device,
     prompts: Sequence[Tokens] = (),
     parents: Sequence[int] = (),
-    single_block: bool = False,
+    static: bool = False,
 ) -> Packed:
-    """Row i may continue `prompts[parents[i]]`, which is then computed once for all its rows."""
+    """Row i may continue `prompts[parents[i]]`, which is then computed once for all its rows.
+
+    A `static` batch is for a captured graph, which cannot choose between one block and many.
+    """
     segments = [*prompts, *rows]
     lengths = np.array([len(segment) for segment in segments])
     starts, numbers = np.cumsum(lengths) - lengths, np.arange(len(segments))
@@ -65,10 +69,14 @@ def pack(
     ids = np.fromiter(chain.from_iterable(segments), np.int64)
     positions = np.arange(len(ids)) + (offsets - starts)[segment]
     columns = to_device(np.stack([ids, positions, segment + 1, parent[segment] + 1]), device)
-    if single_block or len(ids) <= SINGLE_BLOCK_TOKENS[device.type]:
+    if not static and len(ids) <= SINGLE_BLOCK_TOKENS[device.type]:
         return Packed(*columns)
     shared, size = int(lengths[: len(prompts)].sum()), int(lengths.max())
-    size *= max(1, BLOCK_TOKENS[device.type] // size)
+    size = (
+        max(size, STATIC_BLOCK_TOKENS)
+        if static
+        else size * max(1, BLOCK_TOKENS[device.type] // size)
+    )
     places = np.arange(len(ids)) + (_fill(lengths.tolist(), size) - starts)[segment]
     return Packed(*columns, _blocks(places, size, shared, device))  # type: ignore[call-arg]
 
@@ -92,7 +100,8 @@ def _blocks(places: np.ndarray, size: int, shared: int, device: torch.device) ->
     prompts = np.tile(np.arange(shared), (len(tokens), 1))
     keys = np.hstack([prompts, np.where(tokens < shared, -1, tokens)])
     tokens = np.where(tokens < 0, tokens[:, :1], tokens)
-    return Blocks(*(to_device(array, device) for array in (tokens, keys, places)))
+    arrays = tokens, keys + 1, np.stack(np.divmod(places, size), 1)
+    return Blocks(*(to_device(array, device) for array in arrays))
 
 
 def token_batches(lengths: Sequence[int], budget: int) -> list[slice]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from hashlib import sha256
 from itertools import chain
@@ -56,9 +57,11 @@ class State:
             f"{name}.safetensors": safetensors.torch.save(tensors),
             f"{name}.json": json.dumps(self.data, allow_nan=False).encode(),
         }
-        for file, content in files.items():
-            store.write(file, content)
-        return {file: sha256(content).hexdigest() for file, content in files.items()}
+        with ThreadPoolExecutor(1) as pool:  # while the disk is waited for
+            digests = pool.map(lambda content: sha256(content).hexdigest(), files.values())
+            for file, content in files.items():
+                store.write(file, content)
+            return dict(zip(files, digests, strict=True))
 
     @classmethod
     def load(cls, store: Store, name: str, digests: Mapping[str, str] | None = None) -> "State":

@@ -9,15 +9,17 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
+from trainers.answering.answers import Ranked, best_columns
 from trainers.data.task import Example, by_intent
 from trainers.errors import InputError
 from trainers.methods.base import Context, Footprint, Method, MethodSettings, Prediction, Predictor
 from trainers.methods.generative.answers import Answers
 from trainers.methods.generative.prompts import PROMPTS, Prompt, Row, words
 from trainers.methods.lesson import Lesson
+from trainers.methods.registry import plugin_digest
 from trainers.models.backbone import Backbone
 from trainers.models.continuations import Continuation, batch_loss, collate, negative_log_likelihood
-from trainers.models.cuda_graphs import Losses, StaticSteps
+from trainers.models.cuda_graphs import SAMPLED_STEPS, Losses, StaticSteps
 from trainers.models.decoder import Decoder, check_decoder
 from trainers.models.generation import Chooser, among, at, generate, greedy
 from trainers.models.lora import add_lora
@@ -45,8 +47,9 @@ class GenerativeSettings(MethodSettings):
     """Tokens of an utterance that are read. Prompt and label are never cut."""
     curve_points: int = Field(1, ge=1)
     """Dev evaluations in each task, for the learning curve and LCA."""
-    cuda_graphs: bool = False
-    """Pad the training steps to a few shapes, and on a GPU replay each as a captured graph."""
+    cuda_graphs: bool | Literal["auto"] = "auto"
+    """Pad the training steps to a few shapes, and on a GPU replay each as a captured graph.
+    `auto` does so on a GPU, unless the method is a plug-in."""
 
 
 class TuningSettings(GenerativeSettings):
@@ -89,6 +92,9 @@ class GenerativeMethod(Method):
     def __init__(self, settings: GenerativeSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.curve_points = settings.curve_points
+        safe = context.device.type == "cuda" and not plugin_digest(type(self))
+        self.static = safe if settings.cuda_graphs == "auto" else settings.cuda_graphs
+        """Whether steps have fixed shapes. A graph would not see a plug-in's Python change."""
         self.tokenizer = context.backbone.load_tokenizer()
         self.decoder = Decoder(
             context.backbone, context.device, settings.dropout, dtype=context.dtype
@@ -119,7 +125,7 @@ class GenerativeMethod(Method):
     @classmethod
     def check(cls, settings: GenerativeSettings, backbone: Backbone) -> None:
         check_decoder(backbone)
-        if settings.cuda_graphs and cls.loss is not GenerativeMethod.loss:
+        if settings.cuda_graphs is True and cls.loss is not GenerativeMethod.loss:
             raise InputError(f"For cuda_graphs, {cls.name} must override `losses`, not `loss`.")
 
     # What subclasses change
@@ -131,7 +137,7 @@ class GenerativeMethod(Method):
     def collate(self, rows: Sequence[Row], progress: float) -> Any:
         """A step's rows as tensors. `progress` is the share of the task done after the step."""
         answering = [self.answering(row, 1 / len(rows)) for row in rows]
-        return collate(answering, self.decoder, self.settings.cuda_graphs)
+        return collate(answering, self.decoder, self.static)
 
     def losses(self, batch: Any, task: str) -> Losses:
         """`loss`, and any terms of it to log, from tensors alone: see `StaticSteps`."""
@@ -185,14 +191,15 @@ class GenerativeMethod(Method):
         batches, parameters = self.batches(lesson, rows), list(self.trained_parameters(lesson.name))
         steps = [(batch, done / len(batches)) for done, batch in enumerate(batches, 1)]
         static = None
-        if self.settings.cuda_graphs:
-            collated = ((len(step[0]), self.collate(*step)) for step in steps)
+        if self.static:
+            some = steps[:: len(steps) // SAMPLED_STEPS or 1]
+            collated = ((len(step[0]), self.collate(*step)) for step in some)
             static = StaticSteps(partial(self.losses, task=lesson.name), flat(parameters), collated)
         for step in optimise(parameters, len(steps), self.settings.learning_rate, lesson):
             self._latest = None
             batch, progress = steps[step]
             if static:
-                lesson.log(**static(step, self.collate(batch, progress)))
+                lesson.log(**static(len(batch), self.collate(batch, progress)))
             else:
                 loss = self.loss(batch, lesson, progress)
                 loss.backward()
@@ -259,6 +266,20 @@ class GenerativeMethod(Method):
         }
         answers = {name: iter(self.constrained(some, name)) for name, some in routed.items()}
         return [next(answers[name])._replace(confidence=fit) for fit, name in best]
+
+    def rank(self, texts: Sequence[str], task: str | None, count: int) -> list[list[Ranked]]:
+        """The intents of the text's task, by the probability that the model writes each."""
+        found = []
+        for text, answer in zip(texts, self.serve(texts, task), strict=True):
+            prompt, words = self.prompt(answer.task), self.answers[answer.task].words
+            question = (*prompt.prefix, *prompt.utterances([text])[0], *prompt.postfix)
+            rows = [
+                Continuation(question, each) for each in prompt.answer_tokens([*words.values()])
+            ]
+            losses = negative_log_likelihood(self.decoder, rows, self.modules(answer.task))
+            columns = [(answer.task, intent) for intent in words]
+            found += best_columns((-losses).exp().cpu().numpy()[None], columns, count)
+        return found
 
     def shortened(self, texts: Sequence[str]) -> list[bool]:
         return self.prompt(next(iter(self.answers))).shortened(texts)

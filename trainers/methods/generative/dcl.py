@@ -102,8 +102,8 @@ class DCL(ReplayMethod):
         answering = [self.answering(row, share) for row in rows]
         rebuilding = [row.reconstructing(share * settings.reconstruction_weight) for row in rows]
         return DCLBatch(
-            collate_inputs(rebuilding, device, settings.cuda_graphs),
-            collate(answering + rebuilding, self.decoder, settings.cuda_graphs),
+            collate_inputs(rebuilding, device, self.static),
+            collate(answering + rebuilding, self.decoder, self.static),
             to_device([settings.kl_weight * annealing(progress)], device),
         )
 

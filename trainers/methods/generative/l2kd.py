@@ -44,7 +44,7 @@ class L2KD(LamolT):
         """
         new = self.averaged([row for row in rows if row.teacher is not None])
         pseudo = self.averaged([row for row in rows if row.teacher is None])
-        return collate(new + pseudo, self.decoder, self.settings.cuda_graphs)
+        return collate(new + pseudo, self.decoder, self.static)
 
     def losses(self, batch: Batch, task: str) -> Losses:
         return {"loss": batch_loss(self.decoder, batch, self.shared_modules, None, self.teacher)[0]}

@@ -47,7 +47,7 @@ class LamolT(ReplayMethod):
         self.train(lesson, rows + self.replay(lesson))
 
     def collate(self, rows: Sequence[Row], progress: float) -> Batch:
-        return collate(self.averaged(rows), self.decoder, self.settings.cuda_graphs)
+        return collate(self.averaged(rows), self.decoder, self.static)
 
     def averaged(self, rows: Sequence[Row]) -> list[Continuation]:
         """The rows, weighted so that their losses add up to a mean.
