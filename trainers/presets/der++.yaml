@@ -1,5 +1,5 @@
 small: &light
-  learning_rate: 3.0e-5
+  learning_rate: 1.0e-4
   head_learning_rate: 1.0e-2
   epochs: 2
   min_steps: 40

@@ -1,4 +1,4 @@
 small: &light
-  shrinkage: 0.01
+  shrinkage: 0.1
 base: *light
 paper: *light
