@@ -2,8 +2,8 @@
 benchmark: cfid-5
 tasks: [ATIS, SNIPS, MSLU, TOP]
 orders: 3
-seeds: 3
-set: {test_rows: 1, variant_rows: 1}
+seeds: 2
+set: {dev_rows: 200, test_rows: 1, variant_rows: 1}
 arms:
   '0': {method: lc, set: {learning_rate: 6.3e-05, head_learning_rate: 0.014, batch_size: 8, epochs: 20, dropout: 0}}
   '1': {method: lc, set: {learning_rate: 0.00019, head_learning_rate: 0.0039, batch_size: 16, epochs: 20, dropout: 0.1}}

@@ -1,8 +1,10 @@
 """PLE, the prefix-guided lightweight encoder (Li et al. 2022). Equation numbers are the paper's."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Literal, Self
 
+import numpy as np
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor
@@ -10,7 +12,9 @@ from torch.nn.functional import normalize
 
 from trainers.data.task import Rows, by_intent
 from trainers.methods.base import Context, Footprint
+from trainers.methods.encoder.noise import drop_tokens
 from trainers.methods.encoder.prototypes import (
+    Episode,
     Episodes,
     EpisodeSettings,
     PrototypeMethod,
@@ -23,6 +27,7 @@ from trainers.models.prefix_adapter import PrefixAdapter
 from trainers.training import optimise, sample, seeded, trainable
 
 MEMORY_SHOTS = 2
+USUAL_ROWS = 225
 FIXED_WEIGHT = 0.9
 """Of the new task, in the ablation "w/o DWR" (section 4.9)."""
 
@@ -47,6 +52,16 @@ class LightSettings(EpisodeSettings):
 class PLESettings(LightSettings):
     student_episodes: int = Field(40, ge=1)
     """Steps of the continual model on each task; `episodes` are the teacher's."""
+    scale_episodes: bool = False
+    """Scale those steps by the square root of the task's rows over 225."""
+    student_rate_factor: float = Field(1.0, gt=0)
+    """The continual model's rate, over the teacher's."""
+    token_dropout: float = Field(0.0, ge=0, lt=1)
+    """The share of an utterance's tokens that the continual model trains without."""
+    replay_by: Literal["task", "intent"] = "task"
+    """Replay each old task equally often, or each old intent."""
+    memory_distillation: float = Field(0.0, ge=0)
+    """The weight, beside eq. 5, of keeping the memory's features as they were before the task."""
     replay_ways: int = Field(16, ge=2)
     """Intents of an old task in each step's replay."""
     replay_temperature: float | None = Field(None, gt=0)
@@ -107,26 +122,50 @@ class PLE(PrototypeMethod):
 
     def train_student(self, lesson: Lesson, teacher: Tensor | None) -> None:
         settings, rng = self.settings, self.rng(lesson.name, "student")
-        new = Episodes(lesson.train, self.encoder, rng)
-        old = [Episodes(self.memory[task], self.encoder, rng) for task in sorted(self.memory)]
+        new, replay_loss = Episodes(lesson.train, self.encoder, rng), self.replayer(rng)
+        scale = math.sqrt(len(lesson.train) / USUAL_ROWS) if settings.scale_episodes else 1
+        steps = math.ceil(scale * settings.student_episodes)
         parameters = trainable(self.student)
-        for _ in optimise(parameters, settings.student_episodes, settings.learning_rate, lesson):
+        rate = settings.student_rate_factor * settings.learning_rate
+        for _ in optimise(parameters, steps, rate, lesson):
             episode = new.draw(settings.ways, settings.episode_shots)
-            features = self.encoder(episode.tokens, self.student)
+            features = self.student_features(episode, rng)
             if teacher is None:
                 learning = similarity_loss(features, episode.members, settings.temperature)
             else:
                 learning = distillation_loss(features, teacher[episode.indices])
             lesson.log(new_task_loss=learning)
-            if not old:
+            if not self.memory:
                 learning.backward()
                 continue
-            episode = old[rng.integers(len(old))].draw(settings.replay_ways, MEMORY_SHOTS)
-            features = self.encoder(episode.tokens, self.student)
-            temperature = settings.replay_temperature or settings.temperature
-            replay = similarity_loss(features, episode.members, temperature)  # eq. 5
+            replay = replay_loss()
             weight = balance(learning, replay, parameters, settings.weighting)  # eq. 6
             lesson.log(memory_loss=replay, new_task_weight=weight, memory_weight=1 - weight)
+
+    def replayer(self, rng: np.random.Generator) -> Callable[[], Tensor]:
+        """A function that draws an episode from one old task's memory, and gives its loss."""
+        settings, memory = self.settings, sorted(self.memory.items())
+        old = [Episodes(rows, self.encoder, rng) for _, rows in memory]
+        by_intents = settings.replay_by == "intent"
+        turns = [n for n, task in enumerate(old) for _ in (task.classes if by_intents else [0])]
+        held = memory if settings.memory_distillation else []
+        before = [self.encode([row.text for row in rows], task) for task, rows in held]
+
+        def loss() -> Tensor:
+            task = turns[rng.integers(len(turns))]
+            episode = old[task].draw(settings.replay_ways, MEMORY_SHOTS)
+            features = self.student_features(episode, rng)
+            temperature = settings.replay_temperature or settings.temperature
+            similarity = similarity_loss(features, episode.members, temperature)  # eq. 5
+            drift = distillation_loss(features, before[task][episode.indices]) if before else 0
+            return similarity + settings.memory_distillation * drift
+
+        return loss
+
+    def student_features(self, episode: Episode, rng: np.random.Generator) -> Tensor:
+        share = self.settings.token_dropout
+        rows = [drop_tokens(row, share, rng) if share else row for row in episode.tokens]
+        return self.encoder(rows, self.student)
 
     def select_memory(self, lesson: Lesson) -> Rows:
         """Section 3.5. Rows are kept as text: their embedding-layer outputs say just as much."""
