@@ -14,7 +14,7 @@ SAMPLES = Path(__file__).with_name("samples")
 
 @pytest.fixture(scope="session")
 def quick(tiny):
-    return {"backbone": tiny("bert"), "effort": 0.5, "adapter_rank": 4}
+    return {"backbone": tiny("bert"), "effort": 0.5, "adapter_rank": 4, "tagger_effort": 1}
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ from trainers.errors import InputError, unknown
 
 Precision = Literal["float32", "bfloat16"]
 """Of a backbone's matrix products."""
-Target = Literal["intent", "slots"]
+Target = Literal["intent", "slots", "both"]
 ProtocolName = Literal["task", "class", "domain"]
 """Task-, class- or domain-incremental learning. Only under the first is the task given."""
 

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from everlearn.editing.checking import Check
 from trainers.methods.encoder.modular.label_names import spell
-from trainers.store.manifest import Manifest
+from trainers.store.manifest import Learned, Manifest
 
 LISTED = 8
 
@@ -24,6 +25,8 @@ class Change:
     labels: int = 0
     """How many the task has now."""
     threshold: float | None = None
+    slot_types: int = 0
+    """In a model of both, how many the task has now. `added` and `removed` list them too."""
 
 
 @dataclass
@@ -34,6 +37,7 @@ class Outcome:
     backbone: str
     changes: list[Change]
     notes: list[str]
+    check: Check | None = None
 
 
 def compare(
@@ -47,14 +51,29 @@ def compare(
     changes = []
     for task, (examples, relabelled) in counts.items():
         old, new = before.tasks.get(task) if before else None, after.tasks.get(task)
-        was, now = (set(each.labels if each else ()) for each in (old, new))
         status = "unchanged" if old == new and not (examples or relabelled) else "updated"
         status = "new" if old is None else "removed" if new is None else status
-        added, removed, least = sorted(now - was), sorted(was - now), new.threshold if new else None
-        changes.append(Change(task, status, examples, relabelled, added, removed, len(now), least))
+        added, removed, least = (
+            _lacking(new, old),
+            _lacking(old, new),
+            new.threshold if new else None,
+        )
+        labels, types = (len(new.labels), len(new.slot_types)) if new else (0, 0)
+        changes.append(
+            Change(task, status, examples, relabelled, added, removed, labels, least, types)
+        )
     notes = notes + _overlaps(after, changes)
     backbone = after.settings["backbone"]
     return Outcome(str(path), after.method, after.target, backbone, changes, notes)
+
+
+def _lacking(task: Learned | None, other: Learned | None) -> list[str]:
+    """The task's intents and slot types that the other lacks."""
+    return [
+        label
+        for kind in ("labels", "slot_types")
+        for label in sorted(set(getattr(task, kind, ())) - set(getattr(other, kind, ())))
+    ]
 
 
 def listed(names: list[str]) -> str:
@@ -70,7 +89,8 @@ def _overlaps(manifest: Manifest, changes: list[Change]) -> list[str]:
             uses[spell(label) or label].append((task, label))
     shared: dict[frozenset[str], list[str]] = defaultdict(list)
     for change in changes:
-        for label in change.added:
+        own = manifest.tasks[change.task].labels if change.added else []
+        for label in (label for label in change.added if label in own):
             for task, other in uses[spell(label) or label]:
                 if (task, other) != (change.task, label):
                     shared[frozenset((task, change.task))] += [other, label]

@@ -1,29 +1,41 @@
-"""Changing a model folder: learning rows, and renaming and removing intents."""
+"""Creating a model folder, and teaching it more rows."""
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, get_args
 
+from everlearn.editing import checking
 from everlearn.editing.changes import Outcome, compare, listed
-from everlearn.editing.opening import LearnOptions, create, load_for_editing, reopen
-from everlearn.editing.sources import Data, training_rows
+from everlearn.editing.opening import LearnOptions, create, reopen
+from everlearn.editing.scoring import labelled
+from everlearn.editing.sources import Data, held_out_rows, training_rows
 from everlearn.editing.teaching import Watch, teach, unwatched
+from trainers.data.annotations import corrected, distinct, kinds_of
 from trainers.data.files.text import NOT_TEXT
 from trainers.data.spec import Columns
-from trainers.data.splits import by_text, distinct, text_key
-from trainers.data.task import Example, Rows, Task
+from trainers.data.splits import by_text, text_key
+from trainers.data.targets import choose_target, for_target
+from trainers.data.task import Example, Rows, Target, Task
 from trainers.errors import InputError, unknown
 from trainers.methods.abilities import Editable
-from trainers.methods.registry import find_method
 from trainers.models.languages import check_readable
-from trainers.store.folder import Folder, Location
-from trainers.store.manifest import Manifest
+from trainers.store.folder import Folder
+from trainers.store.manifest import Location, Manifest
 from trainers.store.model import Model
 from trainers.store.state import State
 
 FEW_ROWS = 20
+
+
+class CheckFailed(Exception):
+    """The new model did worse on the rows of `check`, so the old one was kept."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        assert outcome.check
+        scores = f"{outcome.check.new:.1f}, and the old one {outcome.check.old:.1f}"
+        super().__init__(f"The new model scores {scores}. The old one is kept.")
+        self.outcome = outcome
 
 
 def learn(
@@ -32,25 +44,30 @@ def learn(
     task: str | None = None,
     *,
     method: str | None = None,
+    target: str | None = None,
     preset: str | None = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
+    check: Data | None = None,
     device: str = "cpu",
     precision: str = "auto",
     watch: Watch = unwatched,
 ) -> Outcome:
     """Create a model, or teach it more. Each file is a task, unless `task` names one for all.
 
-    `settings` are the method's, with `target` and the names of columns.
+    `settings` are the method's, and the names of columns. With `check`, the model is replaced only
+    if it does no worse on those rows; otherwise `CheckFailed` is raised.
     """
     given = dict(settings or {})
     columns = Columns.parse({key: given.pop(key) for key in Columns.model_fields if key in given})
-    if (target := given.pop("target", None)) not in (None, "intent", "slots"):
-        raise unknown("target", str(target), ("intent", "slots"))
-    options = LearnOptions(method, target, preset, seed, given, device, precision)
+    chosen_target: Any = given.pop("target", None) if target is None else target
+    if chosen_target not in (None, *get_args(Target)):
+        raise unknown("target", str(chosen_target), get_args(Target))
+    options = LearnOptions(method, chosen_target, preset, seed, given, device, precision)
     (tasks, notes), folder = training_rows(data, columns, task), Folder(model_dir)
+    held = None if check is None else held_out_rows(check, columns)
     for each in tasks:
-        _check_name(each.name)
+        check_name(each.name)
     with folder.writing(lambda: watch("", "waiting", 0, 0)):
         before = folder.manifest() if folder.has_model else None
         model, again = (
@@ -58,74 +75,42 @@ def learn(
         )
         if model.method.learns_at_end:
             raise InputError(f"{model.method.name} learns all tasks at once: use `everlearn run`.")
+        held = held and labelled(held, model.target)
         tasks = _as_named(tasks, before or model.manifest)
-        backbone, chosen = (
-            model.method.context.backbone,
-            "backbone" in (model.manifest.chosen or ()),
-        )
+        lessons, counts = _plan(model, tasks, again, notes)
+        backbone, is_chosen = model.method.context.backbone, model.manifest.chosen or ()
         for each in *again, *tasks:
-            notes += check_readable(backbone, each.name, each.train, chosen)
-        lessons, counts = _plan(model, tasks, again)
+            notes += check_readable(backbone, each.name, each.train, "backbone" in is_chosen)
         for place, (name, rows) in enumerate(lessons.items(), 1):
             notes += teach(model, name, rows, watch, final=place == len(lessons))
             notes += _cautions(model, name, rows)
         notes += _contested(model.method.kept_rows() | lessons, lessons)
+        outcome = compare(folder.path, before, model.manifest, counts, notes)
+        if held:
+            old = Model.load(folder.path, device=device, method=method) if before else None
+            outcome.check = checking.check(
+                old, _as_it_will_load(model, options), held, outcome.notes
+            )
+            if not outcome.check.passed:
+                raise CheckFailed(outcome)
         if lessons:
-            _commit(folder, model)
-    return compare(folder.path, before, model.manifest, counts, notes)
+            commit(folder, model)
+    return outcome
 
 
-def rename(model_dir: Location, old: str, new: str, task: str | None = None) -> Outcome:
-    """Rename an intent, which changes no other prediction; or merge it into one that exists."""
-    if not (new := new.strip()):
-        raise InputError("An intent's name cannot be empty.")
-    _check_name(new)
-    with _editing(model_dir) as (folder, model, method):
-        before, task = folder.manifest(), _owner(model, old, task)
-        labels, rows = model.tasks[task], method.kept_rows()[task]
-        if new != old and new in labels:
-            merged = tuple(row._replace(intent=new) if row.intent == old else row for row in rows)
-            teach(model, task, merged, unwatched)
-        else:
-            method.rename(task, {old: new})
-            learned = model.manifest.tasks[task]
-            learned.labels = sorted({*labels} - {old} | {new})
-            if old in learned.exponents:
-                learned.exponents[new] = learned.exponents.pop(old)
-    return compare(folder.path, before, model.manifest, {task: (0, 0)}, [])
+def _as_it_will_load(model: Model, options: LearnOptions) -> Model:
+    """In float32, whatever it was trained in."""
+    backbone = model.method.context.backbone
+    loaded = Model(model.manifest.model_copy(deep=True), backbone, options.device, options.method)
+    loaded.method.restore(_through_json(model.method.state()))
+    return loaded
 
 
-def remove(
-    model_dir: Location, intents: str | Collection[str] | None = None, task: str | None = None
-) -> Outcome:
-    """Remove intents, or else the whole task. Nothing that came from their rows remains."""
-    names = [intents] if isinstance(intents, str) else list(() if intents is None else intents)
-    if not names and (task is None or intents is not None):
-        raise InputError("Name the intents to remove, or a whole task with --task.")
-    with _editing(model_dir) as (folder, model, method):
-        before = folder.manifest()
-        if not names:
-            names = model.tasks[model.manifest.require_task(str(task))]
-        doomed = {(_owner(model, name, task), name) for name in names}
-        old = method.kept_rows()
-        kept = {t: tuple(r for r in rows if (t, r.intent) not in doomed) for t, rows in old.items()}
-        if not any(kept.values()):
-            raise InputError("That would leave the model empty. Delete its folder instead.")
-        counts = {t: (len(kept[t]) - len(old[t]), 0) for t in sorted(old) if kept[t] != old[t]}
-        changed = list(counts)
-        if model.manifest.protocol != "task":  # each task was learned against the others' rows
-            model.reset()
-            changed = [name for name in old if kept[name]]
-        for name in changed:
-            if kept[name]:
-                teach(model, name, kept[name], unwatched)
-            else:
-                method.forget(name)
-        model.manifest.tasks = {t: each for t, each in model.manifest.tasks.items() if kept[t]}
-    return compare(folder.path, before, model.manifest, counts, [])
+def _through_json(state: State) -> State:
+    return State(state.tensors, json.loads(json.dumps(state.data)))
 
 
-def _check_name(name: str) -> None:
+def check_name(name: str) -> None:
     """Names of files, and arguments, can hold bytes that the manifest would not keep."""
     if NOT_TEXT.search(name):
         raise InputError(f"The name {name!r} is not UTF-8 text. Choose another.")
@@ -142,41 +127,45 @@ def _as_named(tasks: list[Task], manifest: Manifest) -> list[Task]:
 
 
 def _plan(
-    model: Model, tasks: list[Task], again: list[Task]
+    model: Model, tasks: list[Task], again: list[Task], notes: list[str]
 ) -> tuple[dict[str, Rows], dict[str, tuple[int, int]]]:
     """The rows to teach each task that changes, and how many it gains and has relabelled."""
+    if (
+        model.manifest.tasks
+        and model.target == "intent"
+        and any(r.slots for t in tasks for r in t.train)
+    ):
+        notes.append("This model learns intents alone, so the slots are left out.")
+    tasks = [for_target(each, model.target, notes) for each in tasks]
     if not isinstance(model.method, Editable):
+        choose_target(tasks, model.target)
         return {t.name: t.train for t in tasks}, {t.name: (len(t.train), 0) for t in tasks}
     lessons = {each.name: each.train for each in again}
     known = model.method.kept_rows() | lessons
     counts = dict.fromkeys(lessons, (0, 0))
     for each in tasks:
         old = known.get(each.name, ())
-        kept = _uncorrected(old, each.train)
-        rows = distinct(kept + each.train)
-        counts[each.name] = (len(rows) - len(old), len(old) - len(kept))
-        if any(counts[each.name]):
+        _check_labels(each, model.target, is_new=not old)
+        kept, relabelled = corrected(old, distinct(each.train, model.target))
+        rows = distinct(kept + each.train, model.target)
+        counts[each.name] = (len(rows) - len(old), relabelled)
+        if any(counts[each.name]) or rows != distinct(old, model.target):
             lessons[each.name] = rows
     return lessons, counts
 
 
-def _uncorrected(old: Rows, new: Rows) -> Rows:
-    """The old rows, less those whose words come again with another intent."""
-
-    def words(text: str) -> tuple[str, ...]:
-        return tuple(map(text_key, text.split()))
-
-    intents = defaultdict(set)
-    for row in new:
-        intents[words(row.text)].add(row.intent)
-    return tuple(row for row in old if row.intent in intents.get(words(row.text), [row.intent]))
+def _check_labels(task: Task, target: Target, is_new: bool) -> None:
+    """A task that the model has may gain rows of either half. A new one needs its first."""
+    if target == "intent" or is_new or not task.train:
+        choose_target([task], kinds_of(target)[0])
 
 
 def _cautions(model: Model, task: str, rows: Rows) -> list[str]:
     notes = []
     if len(rows) < FEW_ROWS:
         notes.append(f"{task} has few rows ({len(rows)}), so its out-of-scope threshold is rough.")
-    if model.target == "intent":
+    if model.target != "slots":
+        rows = tuple(row for row in rows if row.intent is not None)
         groups = [group for group in by_text(rows).values() if len({r.intent for r in group}) > 1]
         if groups:
             example = groups[0][0].text[:60]
@@ -188,7 +177,7 @@ def _contested(tasks: Mapping[str, Rows], taught: Collection[str]) -> list[str]:
     """Texts that a task just taught shares with another task, under another intent."""
     uses: dict[str, dict[str, Example]] = defaultdict(dict)
     for task, rows in tasks.items():
-        for row in rows:
+        for row in (row for row in rows if row.intent is not None):
             uses[text_key(row.text)][task] = row
     contested = [
         found
@@ -205,34 +194,9 @@ def _contested(tasks: Mapping[str, Rows], taught: Collection[str]) -> list[str]:
     ]
 
 
-@contextmanager
-def _editing(model_dir: Location) -> Iterator[tuple[Folder, Model, Editable]]:
-    folder = Folder(model_dir)
-    name = folder.manifest().method
-    if ":" in name or not issubclass(find_method(name), Editable):
-        raise InputError(f"Only a modular model can rename and remove intents. This one is {name}.")
-    with folder.writing():
-        model = load_for_editing(folder, LearnOptions())
-        assert isinstance(model.method, Editable)
-        yield folder, model, model.method
-        model.manifest.stream = None
-        _commit(folder, model)
-
-
-def _commit(folder: Folder, model: Model) -> None:
+def commit(folder: Folder, model: Model) -> None:
     state, model.manifest.precision = model.method.state(), model.precision
     if model.manifest.plugin:  # a model that would not load must not replace one that does
         model.reset()
-        model.method.restore(State(state.tensors, json.loads(json.dumps(state.data))))
+        model.method.restore(_through_json(state))
     folder.commit(model.manifest, state, model.method.context.backbone)
-
-
-def _owner(model: Model, intent: str, task: str | None) -> str:
-    tasks = model.tasks
-    names = list(tasks) if task is None else [model.manifest.require_task(task)]
-    owners = [name for name in names if intent in tasks[name]]
-    if not owners:
-        raise unknown("intent", intent, (label for name in names for label in tasks[name]))
-    if len(owners) > 1:
-        raise InputError(f"{intent!r} is in {' and '.join(owners)}. Choose one with --task.")
-    return owners[0]

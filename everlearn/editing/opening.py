@@ -25,7 +25,7 @@ from trainers.store.folder import Folder
 from trainers.store.manifest import Manifest
 from trainers.store.model import Model
 
-DEFAULT_METHODS = {"intent": "modular", "slots": "dcl"}
+DEFAULT_METHOD = "modular"
 SCHEDULE = ("learning_rate", "epochs", "min_steps", "episodes", "batch_size", "replay_ratio")
 """Settings that may change from task to task, because nothing learned depends on them."""
 
@@ -44,10 +44,10 @@ class LearnOptions:
 
 
 def create(tasks: Sequence[Task], options: LearnOptions, notes: list[str]) -> Model:
-    target, told = choose_target(tasks, options.target)
-    notes += told
-    reference, preset = options.method or DEFAULT_METHODS[target], options.preset or "small"
+    reference, preset = options.method or DEFAULT_METHOD, options.preset or "small"
     kind = find_method(reference)
+    target, told = choose_target(tasks, options.target, [t for t in kind.targets if t == "both"])
+    notes += told
     changes, told = for_language(kind, preset, target, options.settings, tasks)
     notes += told if changes else []  # `check_readable` speaks for a language model
     chosen = {**options.settings, **changes}
@@ -84,7 +84,6 @@ def reopen(
     manifest, method = model.manifest, model.method
     if options.target not in (None, manifest.target):
         raise InputError(f"This model's target is {manifest.target}. Start a new model folder.")
-    choose_target(tasks, manifest.target)
     old, values = method.settings.model_dump(mode="json"), _new_settings(model, options)
     backbone = _new_backbone(model, values, asked="backbone" in options.settings)
     seed = manifest.seed if options.seed is None else options.seed

@@ -1,4 +1,4 @@
-"""Scoring a model on labelled rows, apart from those that it was taught or could not know."""
+"""Scoring a model on labelled rows."""
 
 import logging
 from collections import Counter
@@ -6,22 +6,31 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from everlearn.editing.sources import Data, held_out_rows
+from everlearn.editing.sources import Data, Named, held_out_rows
+from everlearn.loading import Loadable, loaded
+from trainers.answering.answers import Answer, Answering
+from trainers.data.annotations import KINDS, kinds_of, renamed
 from trainers.data.spec import Columns
 from trainers.data.splits import text_key
 from trainers.data.targets import classes_of
-from trainers.data.task import Example, Rows
+from trainers.data.task import Example, Kind, Target
 from trainers.errors import InputError
-from trainers.store.folder import Location
-from trainers.store.model import Answer, Model, loaded
-from trainers.stream.metrics import confusions, intent_scores, mean, slot_scores
+from trainers.stream.metrics import (
+    auroc,
+    confusions,
+    f1_by_slot_type,
+    is_wholly_right,
+    mean,
+    target_scores,
+)
 
 log = logging.getLogger(__name__)
+
 Pairs = list[tuple[Example, Answer]]
 
 
 def evaluate(
-    model: Model | Location,
+    model: Loadable,
     data: Data,
     task: str | None = None,
     threshold: float | None = None,
@@ -34,46 +43,103 @@ def evaluate(
     `settings` name the columns.
     """
     model, named = loaded(model), held_out_rows(data, Columns.for_model(settings or {}))
-    for _, row in named:
-        if getattr(row, model.target) is None:
-            raise InputError(f"{row.text[:60]!r} has no label for the target, {model.target}.")
-    task, tasks = None if task is None else model.manifest.require_task(task), model.tasks
-    known = {label for name, labels in tasks.items() if task in (None, name) for label in labels}
-    rows = _as_learned([row for _, row in named], known)
-    unknown = classes_of(rows, model.target) - known if known else set()
-    routed = not task and model.manifest.protocol == "task"
-    owners = {name: model.manifest.task_named(name) for name, _ in named if name and routed}
-    learned = {text_key(row.text) for kept in model.method.kept_rows().values() for row in kept}
-    answers = model.predict([row.text for row in rows], task, threshold)
+    named = as_learned(labelled(named, model.target), model)
+    task, kinds = (
+        None if task is None else model.manifest.require_task(task),
+        kinds_of(model.target),
+    )
+    rows = [row for _, row in named]
+    unknown = {kind: classes_of(rows, kind) - _known(model, kind, task) for kind in kinds}
+    learned = {text_key(row.text) for kept in model.kept_rows().values() for row in kept}
+    pairs = guesses(model, named, task, threshold)
     inside: Pairs = []
     outside: Pairs = []
     taught: Pairs = []
-    for (name, _), row, answer in zip(named, rows, answers, strict=True):
-        labels, owner = classes_of([row], model.target), owners.get(name or "")
-        if owner not in (None, answer.task) and labels <= set(tasks[str(owner)]):
-            answer = _misrouted(answer, labels)
-        is_outside, is_taught = labels and labels <= unknown, text_key(row.text) in learned
-        (outside if is_outside else taught if is_taught else inside).append((row, answer))
+    for row, answer in pairs:
+        kind = next(kind for kind in kinds if getattr(row, kind) is not None)
+        labels = classes_of([row], kind)
+        is_outside, is_taught = labels and labels <= unknown[kind], text_key(row.text) in learned
+        slots = row.slots and tuple(s for s in row.slots if s.name not in unknown.get("slots", ()))
+        group = outside if is_outside else taught if is_taught else inside
+        group.append((row._replace(slots=slots), answer))
     if taught:
         log.warning("The model was taught %d of these rows, so they are scored apart.", len(taught))
-
-    def scores(pairs: Pairs) -> dict[str, Any]:
-        return _intents(pairs) if model.target == "intent" else _slots(pairs, unknown)
-
     return {
         "target": model.target,
         "task": task,
         "rows": len(inside),
-        **scores(inside),
+        **score_pairs(inside, model.target),
         "rejected": _rejected(inside),
-        "shortened": sum(answer.shortened for answer in answers),
-        "taught": {"rows": len(taught), "score": scores(taught)["score"]},
+        "shortened": sum(answer.shortened for _, answer in pairs),
+        "taught": {"rows": len(taught), "score": score_pairs(taught, model.target)["score"]},
         "out_of_scope": {
             "rows": len(outside),
-            "labels": sorted(unknown),
+            "labels": sorted(label for labels in unknown.values() for label in labels),
             "rejected": _rejected(outside),
-            "auroc": auroc(*([a.confidence for _, a in pairs] for pairs in (inside, outside))),
+            "auroc": auroc(*([a.confidence for _, a in part] for part in (inside, outside))),
         },
+    }
+
+
+def labelled(named: Named, target: Target) -> Named:
+    """The rows that can be scored. Slots may be left unannotated, but not in all rows."""
+    kept = [
+        (n, row) for n, row in named if any(getattr(row, k) is not None for k in kinds_of(target))
+    ]
+    if len(kept) < len(named) and (target == "intent" or not kept):
+        text = next(row.text for _, row in named if getattr(row, kinds_of(target)[0]) is None)
+        raise InputError(f"{text[:60]!r} has no label for the target, {target}.")
+    if left_out := len(named) - len(kept):
+        log.warning("Left out %d row(s) whose slots were not annotated.", left_out)
+    return kept
+
+
+def as_learned(named: Named, model: Answering) -> Named:
+    """Labels that the model has in another letter case are not out of scope."""
+    found = [row for _, row in named]
+    for kind in KINDS:
+        spellings = model.manifest.spellings(kind)
+        names = {name: spellings.get(name.casefold(), name) for name in classes_of(found, kind)}
+        found = list(renamed(tuple(found), names, kind))
+    return [(name, row) for (name, _), row in zip(named, found, strict=True)]
+
+
+def guesses(
+    model: Answering, named: Named, task: str | None = None, threshold: float | None = None
+) -> Pairs:
+    """A row that names one of the model's tasks can be right only if that task is found."""
+    manifest, kind = model.manifest, kinds_of(model.target)[0]
+    routed = not task and manifest.protocol == "task"
+    owners = {name: manifest.task_named(name) for name in {n for n, _ in named if n and routed}}
+    answers, pairs = model.predict([row.text for _, row in named], task, threshold), []
+    for (name, row), answer in zip(named, answers, strict=True):
+        labels, owner = classes_of([row], kind), owners.get(name or "")
+        if owner and owner != answer.task and labels <= set(manifest.labels(owner, kind)):
+            answer = _misrouted(answer, labels)
+        pairs.append((row, answer))
+    return pairs
+
+
+def score_pairs(pairs: Pairs, target: Target) -> dict[str, Any]:
+    gold, guessed = [row for row, _ in pairs], [Example("", a.intent, a.slots) for _, a in pairs]
+    found: dict[str, Any] = dict(target_scores(gold, guessed, target))
+    if target != "slots":
+        found |= _by_intent([(row, answer) for row, answer in pairs if row.intent is not None])
+    if target != "intent":
+        tagged = [(row.slots, answer.slots or ()) for row, answer in pairs if row.slots is not None]
+        types = f1_by_slot_type([truth for truth, _ in tagged], [guess for _, guess in tagged])
+        found["slots"] = {name: {"spans": n, "score": f1} for name, (n, f1) in types.items()}
+        if target == "slots":
+            gold = [row._replace(intent=None) for row in gold]
+        found["exact_match"] = mean(
+            100.0 * is_wholly_right(*p) for p in zip(gold, guessed, strict=True)
+        )
+    return found
+
+
+def _known(model: Answering, kind: Kind, task: str | None) -> set[str]:
+    return {
+        x for name in ([task] if task else model.tasks) for x in model.manifest.labels(name, kind)
     }
 
 
@@ -87,38 +153,10 @@ def _misrouted(answer: Answer, labels: set[str]) -> Answer:
     return replace(answer, intent=answer.intent and named(answer.intent), slots=slots)
 
 
-def _as_learned(rows: Sequence[Example], known: set[str]) -> Rows:
-    """Labels that the model has in another letter case are not out of scope."""
-    spellings = Counter(label.casefold() for label in known)
-    only = {label.casefold(): label for label in known if spellings[label.casefold()] == 1}
-
-    def learned(label: str) -> str:
-        return only.get(label.casefold(), label)
-
-    return tuple(
-        Example(
-            row.text,
-            row.intent and learned(row.intent),
-            row.slots and tuple(slot._replace(name=learned(slot.name)) for slot in row.slots),
-        )
-        for row in rows
-    )
-
-
-def auroc(inside: Sequence[float], outside: Sequence[float]) -> float | None:
-    """How often, in percent, an in-scope row has more confidence than an out-of-scope one."""
-    from sklearn.metrics import roc_auc_score
-
-    if not (inside and outside):
-        return None
-    return 100 * float(roc_auc_score([1] * len(inside) + [0] * len(outside), [*inside, *outside]))
-
-
-def _intents(pairs: Pairs) -> dict[str, Any]:
+def _by_intent(pairs: Pairs) -> dict[str, Any]:
     gold, guessed = [str(row.intent) for row, _ in pairs], [str(a.intent) for _, a in pairs]
     counts = Counter(zip(gold, guessed, strict=True))
     return {
-        **intent_scores(gold, guessed),
         "intents": {
             intent: {"rows": rows, "score": 100 * counts[intent, intent] / rows}
             for intent, rows in sorted(Counter(gold).items())
@@ -127,10 +165,5 @@ def _intents(pairs: Pairs) -> dict[str, Any]:
     }
 
 
-def _slots(pairs: Pairs, unknown: set[str]) -> dict[str, Any]:
-    gold = [[slot for slot in row.slots or () if slot.name not in unknown] for row, _ in pairs]
-    return dict(slot_scores(gold, [answer.slots or () for _, answer in pairs]))
-
-
-def _rejected(pairs: Pairs) -> float | None:
+def _rejected(pairs: Sequence[tuple[Example, Answer]]) -> float | None:
     return mean(100.0 * (not answer.in_scope) for _, answer in pairs)

@@ -12,12 +12,14 @@ from trainers.data.files.tasks import read_tasks, tasks_with_origins
 from trainers.data.spec import Columns
 from trainers.data.task import Example, Rows, Slot, Task
 from trainers.errors import InputError
-from trainers.store.folder import Location
+from trainers.store.manifest import Location
 
 log = logging.getLogger(__name__)
 
 Data = Location | Iterable[Location] | Iterable[Example | tuple[str, str]]
 """A file, folder or data set; several of them; or (text, intent) pairs."""
+Named = list[tuple[str | None, Example]]
+"""Rows, each with the name of its task if it has one."""
 
 
 def training_rows(data: Data, columns: Columns, task: str | None) -> tuple[list[Task], list[str]]:
@@ -50,10 +52,10 @@ def training_rows(data: Data, columns: Columns, task: str | None) -> tuple[list[
     return tasks, notes
 
 
-def held_out_rows(data: Data, columns: Columns) -> list[tuple[str | None, Example]]:
+def held_out_rows(data: Data, columns: Columns) -> Named:
     """Each task's test split, or else its dev split, with the name of the task."""
     paths, given = _given(data)
-    found: list[tuple[str | None, Example]] = [(None, row) for row in given]
+    found: Named = [(None, row) for row in given]
     for task in _tasks(paths, columns):
         rows = task.test or task.dev or task.train
         found += [(task.name, row) for row in rows]
@@ -84,11 +86,20 @@ def _given(data: Data) -> tuple[list[str], Rows]:
 def _example(item: Any, number: int) -> Example:
     """A row from Python, held to the checks and limits of a file's."""
     match item:
-        case Example(str(text), intent, tuple(slots)) if all(isinstance(s, Slot) for s in slots):
+        case Example(str(text), intent, [*slots]) if all(isinstance(s, Slot) for s in slots):
             cells: Cells = {"text": text} if intent is None else {"text": text, "intent": intent}
             with located(f"Row {number}"):
-                return item._replace(intent=example_of(cells).intent)
+                return example_of({**cells, "slots": [_span(slot, text) for slot in slots]})
         case [str(text), str(intent), *rest] if not any(rest):
             with located(f"Row {number}"):
                 return example_of({"text": text, "intent": intent})
     raise InputError(f"Row {number} must be a text and its intent, not {item!r:.80}.")
+
+
+def _span(slot: Slot, text: str) -> dict[str, Any]:
+    """A slot without offsets is its value's first occurrence."""
+    start = text.find(slot.value) if slot.start is None else slot.start
+    if start < 0:
+        raise InputError(f"the value {slot.value!r:.60} is not in the text.")
+    end = start + len(slot.value) if slot.end is None else slot.end
+    return {"name": slot.name, "value": slot.value, "start": start, "end": end}

@@ -74,7 +74,10 @@ def teach(model: Model, task: str, rows: Rows, watch: Watch, final: bool = True)
     if not tasks:  # the closing pass replays the task itself, but there was nothing to forget
         notes.pop("pseudo_samples", None)
     tasks[task] = Learned(
-        labels=sorted(labels), threshold=round(least, DIGITS), exponents=exponents
+        labels=sorted(labels),
+        slot_types=sorted(classes_of(rows, "slots")) if model.target == "both" else [],
+        threshold=round(least, DIGITS),
+        exponents=exponents,
     )
     model.manifest.stream = None
     return cautions(task, notes)

@@ -41,7 +41,7 @@ def test_demo_slots_point_into_their_text():
 
 def test_choosing_the_target_for_the_user_is_noted():
     assert demo().target == "intent"
-    assert "target=slots" in demo().notes[0]
+    assert "--target slots" in demo().notes[0]
     assert demo(target="intent").notes == demo(target="slots").notes == []
 
 

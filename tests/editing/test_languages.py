@@ -6,10 +6,10 @@ import pytest
 import everlearn
 from everlearn import InputError
 from tests.model_fixtures import SAMPLES
+from trainers.answering.text import spell_emoji
 from trainers.data.task import Example
 from trainers.methods.encoder.base import EncoderMethod
 from trainers.models import languages
-from trainers.models.tokens import spell_emoji
 
 FOREIGN = {
     "de": ["Ich brauche morgen ein Fahrrad", "Wann öffnet die Werkstatt", "wo ist meine karte"],

@@ -155,7 +155,7 @@ def test_slots_are_learned_by_dcl_and_have_offsets(tmp_path, tiny, demo, content
     rows = [row for row in demo["travel"].train if row.slots][:4]
     settings = {"backbone": tiny("gpt2"), "target": "slots", "latent_dim": 4, "min_steps": 120}
     settings |= {"learning_rate": 1e-2, "train_embeddings": True}
-    assert everlearn.learn(tmp_path, rows, "travel", settings=settings).method == "dcl"
+    everlearn.learn(tmp_path, rows, "travel", method="dcl", settings=settings)
     answers = everlearn.predict(tmp_path, [row.text for row in rows])
     assert sum(a.slots == row.slots for a, row in zip(answers, rows, strict=True)) >= 2
     assert not any(row.text.encode() in data for row in rows for data in content(tmp_path).values())

@@ -14,6 +14,7 @@ QUICK = {
     "min_steps": 1,
     "batch_size": 16,
     "adapter_rank": 8,
+    "tagger_effort": 1,
     "latent_dim": 8,
     "curve_points": 1,
     "random_features": 64,

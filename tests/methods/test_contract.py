@@ -3,6 +3,8 @@
 import pytest
 import torch
 
+from trainers.data.task import by_intent
+from trainers.methods.base import Method
 from trainers.methods.index import PRESETS
 from trainers.methods.presets import resolve_settings
 from trainers.methods.registry import all_methods
@@ -83,11 +85,20 @@ def test_serving_gives_known_labels_and_a_confidence(learned, demo):
     for prediction in method.serve(texts(demo[spec.order[0]]), None):
         rows = demo[prediction.task].train
         assert 0 <= prediction.confidence <= 1
-        if spec.target == "intent":
+        if spec.target != "slots":
             assert prediction.intent in {row.intent for row in rows}
-        else:
+        if spec.target != "intent":
             known = {slot.name for row in rows for slot in row.slots}
             assert {slot.name for slot in prediction.slots} <= known
+
+
+def test_a_ranking_has_each_intent_once_and_the_best_first(learned, demo):
+    spec, method, _ = learned
+    if spec.target != "slots" and type(method).rank is not Method.rank:
+        task = demo[spec.order[0]]
+        for ranking in method.rank(texts(task)[:2], task.name, 99):
+            assert sorted(each.intent for each in ranking) == list(by_intent(task.train))
+            assert sorted(ranking, key=lambda each: -each.score) == ranking
 
 
 def test_only_methods_that_leave_old_tasks_alone_claim_to(learned, demo):

@@ -5,12 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import normalize, one_hot
 
+from trainers.answering import heads
 from trainers.data.task import Example, Task
 from trainers.methods.encoder.modular import adapting, kernel
 from trainers.methods.encoder.modular import method as modular
-from trainers.methods.encoder.modular.adapting import drop_tokens, swap_tokens
 from trainers.methods.encoder.modular.kernel import KernelFit, balanced
 from trainers.methods.encoder.modular.label_names import name_examples
+from trainers.methods.encoder.noise import drop_tokens, swap_tokens
 from trainers.store.storage import Store
 from trainers.stream.loop import build_method, run_stream
 
@@ -27,14 +28,14 @@ def test_the_head_is_kernel_ridge_regression():
     gram = torch.exp(2 * (features @ features.T - 1))
     weights = torch.linalg.solve(gram[:30, :30] + 0.1 * torch.eye(30), one_hot(labels[:30]).float())
     head = KernelFit(features[:30], labels[:30], 2, 0.1).head()
-    torch.testing.assert_close(head(features[30:]), gram[30:, :30] @ weights, atol=5e-3, rtol=0)
+    np.testing.assert_allclose(head(features[30:].numpy()), gram[30:, :30] @ weights, atol=5e-3)
 
 
 def test_a_left_out_confidence_is_that_of_a_fit_without_the_rows_group():
     features, labels = clusters(30)
     features[1], labels[1] = normalize(features[0] + 0.01, dim=0), labels[0]
     fits = (KernelFit(features[n:], labels[n:], 2, 0.1) for n in (1, 2))
-    without = torch.cat([fit.head().confidence(features[:1]) for fit in fits])
+    without = np.concatenate([fit.head().confidence(features[:1].numpy()) for fit in fits])
     found = KernelFit(features, labels, 2, 0.1).left_out([[0], [0, 1]])
     torch.testing.assert_close(found, without, atol=1e-2, rtol=0)
     assert found[1] < found[0] - 0.05
@@ -45,14 +46,14 @@ def test_rows_beyond_the_anchors_still_count(monkeypatch):
     monkeypatch.setattr(kernel, "CHUNK_ROWS", 50)
     features, labels = clusters(200)
     whole, few = (KernelFit(features[:n], labels[:n], 2, 0.1).head() for n in (200, 8))
-    assert torch.equal(whole.anchors, few.anchors)
-    errors = [(head(features) - one_hot(labels)).square().mean() for head in (whole, few)]
+    assert np.array_equal(whole.anchors, few.anchors)
+    errors = [np.square(head(features.numpy()) - np.eye(4)[labels]).mean() for head in (whole, few)]
     assert errors[0] < 0.8 * errors[1]
 
 
 def test_identical_rows_can_be_solved_for():
     features = normalize(torch.ones(500, 64))
-    scores = KernelFit(features, torch.arange(500) % 2, 2, 0.03).head()(features[:1])
+    scores = KernelFit(features, torch.arange(500) % 2, 2, 0.03).head()(features[:1].numpy())
     assert scores.tolist()[0] == pytest.approx([0.5, 0.5], abs=0.01)
 
 
@@ -149,15 +150,17 @@ def test_beyond_a_few_tasks_the_router_needs_no_fit_and_agrees_with_one(trained,
     texts = [row.text for task in demo.values() for row in task.dev]
     fitted, _ = trained("modular", 4, effort=0)
     monkeypatch.setattr(modular, "FITTED_TASKS", 3)
-    monkeypatch.setattr(kernel, "LOCAL_ANCHORS", 1000)
+    monkeypatch.setattr(heads, "LOCAL_ANCHORS", 1000)
     local, _ = trained("modular", 4, effort=0)
     assert not any(name.startswith("router") for name in local.state().tensors)
-    features = local.read(texts)
-    torch.testing.assert_close(local.router(features), fitted.router(features), atol=0.02, rtol=0)
+    scores = (
+        [[each.score for each in row] for row in m.rank(texts, None, 16)] for m in (local, fitted)
+    )
+    np.testing.assert_allclose(*scores, atol=0.02)
 
 
 def test_a_local_head_on_few_anchors_still_tells_clusters_apart(monkeypatch):
-    monkeypatch.setattr(kernel, "LOCAL_ANCHORS", 10)
-    features, labels = clusters(200)
-    head = kernel.LocalKernelHead(features[:150], labels[:150], 2, 0.1)
-    assert (head(features[150:]).argmax(1) == labels[150:]).float().mean() > 0.9
+    monkeypatch.setattr(heads, "LOCAL_ANCHORS", 10)
+    features, labels = (each.numpy() for each in clusters(200))
+    head = heads.LocalKernelHead(features[:150], labels[:150], 2, 0.1)
+    assert (head(features[150:]).argmax(1) == labels[150:]).mean() > 0.9

@@ -106,10 +106,10 @@ def test_modular_trains_against_old_rows_and_leaves_old_adapters_alone(quick_spe
     def adapters(protocol):
         method = build_method(quick_spec("modular", [first, second], protocol=protocol))
         teach(method, first)
-        before = parameters_to_vector(method.experts[first.name].adapter.parameters())
+        before = parameters_to_vector(method.read.for_intents[first.name].parameters())
         teach(method, second)
         after = [
-            parameters_to_vector(each.adapter.parameters()) for each in method.experts.values()
+            parameters_to_vector(each.parameters()) for each in method.read.for_intents.values()
         ]
         assert torch.equal(before, after[0])
         return after

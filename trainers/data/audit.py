@@ -44,7 +44,7 @@ def _summary(task: Task, target: Target) -> dict[str, Any]:
         "unseen_classes": [{"class": name} for name in sorted(present - trained)],
     }
     return {
-        "classes": len(trained if target == "intent" else present),
+        "classes": len(trained if target != "slots" else present),
         "train": len(task.train),
         "dev": len(task.dev),
         "test": len(task.test),
@@ -74,7 +74,7 @@ def _conflicts(texts: ByText, target: Target) -> Findings:
 
 
 def _answers(rows: Sequence[Example], target: Target) -> list[str]:
-    if target == "intent":
+    if target != "slots":
         return [row.intent or "" for row in rows]
     return [
         "; ".join(sorted(f"{slot.name}: {slot.value}" for slot in row.slots or ())) or "no slot"

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Recipe = Literal["cfid", "intent", "slots", "intent-mini", "slots-mini", "shared"]
+Recipe = Literal["cfid", "intent", "slots", "intent-mini", "slots-mini", "shared", "both"]
 """How a published set becomes a task: see `recipes.py`."""
 
 
@@ -55,6 +55,7 @@ PUBLIC = {
         ("SNIPS", "ATIS", "MIT-Restaurant"),
         _SLOT,
     ),
+    "atis-snips": Benchmark("ATIS and SNIPS, with intents and slots", "both", ("ATIS", "SNIPS")),
     "clinc150": Benchmark(
         "CLINC150 as one task, for shots and split_into", "intent", ("CLINC150",)
     ),

@@ -12,7 +12,7 @@ from trainers.data.recipes import TOP_PARTS, source_of
 from trainers.data.sampling import draw_shots, sample
 from trainers.data.spec import Columns, Dataset, DataSpec
 from trainers.data.splits import complete_splits, cut_by_intent, separate_splits
-from trainers.data.targets import choose_target
+from trainers.data.targets import choose_target, for_target
 from trainers.data.task import Task, by_intent
 from trainers.errors import InputError, unknown
 from trainers.options import ProtocolName
@@ -37,7 +37,7 @@ def load_dataset(
     tasks = list(dataset.tasks.values())
     if protocol != "task":
         if dataset.target != "intent":
-            raise InputError(f"--protocol {protocol} classifies intents, and the target is slots.")
+            raise InputError(f"--protocol {protocol} classifies intents, and has no slots.")
         tasks, notes = merge_tasks(tasks)
         dataset.notes.extend(notes if len(tasks) > 1 else ())
     # Shots come before the cut, so that a set has the same shots whole and in parts.
@@ -55,7 +55,7 @@ def _public(name: str, spec: DataSpec) -> Dataset:
 
     benchmark = PUBLIC[name]
     labelled = "slots" if benchmark.recipe.startswith("slots") else "intent"
-    if spec.target not in (None, labelled):
+    if spec.target not in (None, labelled) and benchmark.recipe != "both":
         raise InputError(f"{name} is labelled for target={labelled}, not target={spec.target}.")
     tasks = {task: prepared_task(task, benchmark.recipe) for task in _chosen(benchmark.tasks, spec)}
     target, notes = choose_target(tasks.values(), spec.target)
@@ -71,7 +71,9 @@ def _local(spec: DataSpec, strict: bool) -> Dataset:
     found = {task.name: task for task in (_read_files(spec) if spec.paths else demo_tasks())}
     chosen = [found[name] for name in _chosen(found, spec)]
     target, notes = choose_target(chosen, spec.target)
-    tasks = {task.name: _completed(task, strict, notes) for task in chosen}
+    tasks = {
+        task.name: _completed(for_target(task, target, notes), strict, notes) for task in chosen
+    }
     if not spec.paths:
         return Dataset("demo", target, tasks, credits=(CREDIT,), notes=notes, task_count=len(found))
     first, *others = sorted(found)

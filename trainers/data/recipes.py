@@ -37,7 +37,8 @@ def prepare(name: str, recipe: Recipe) -> Task:
     if recipe.startswith("slots"):
         task = _relabelled(task, lambda row: row._replace(intent=None))
     else:
-        task = _relabelled(task, lambda row: row._replace(slots=None))
+        if recipe != "both":
+            task = _relabelled(task, lambda row: row._replace(slots=None))
         # ATIS joins the labels of an utterance that has several intents with "#".
         task = keep_rows(task, lambda row: "#" not in (row.intent or ""))
     if recipe == "cfid":

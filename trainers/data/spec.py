@@ -34,7 +34,7 @@ class DataSpec(Columns):
     tasks: tuple[str, ...] = ()
     """Use only these tasks."""
     target: Target | None = None
-    """What to learn. By default intents, or slots if the data has nothing else."""
+    """What to learn: intent, slots or both. By default intents, if the data has them."""
     shots: int | None = Field(None, ge=1)
     """Training rows to draw for each intent, by the seed."""
     test_rows: int | None = Field(None, ge=1)

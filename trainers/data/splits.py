@@ -111,9 +111,3 @@ def cut_by_intent(task: Task, parts: int, seed: int) -> list[Task]:
         replace(keep_intents(task, intents[part::parts]), name=f"{task.name}-{part + 1}")
         for part in range(parts)
     ]
-
-
-def distinct(rows: Rows) -> Rows:
-    """The rows without repeats, in an order that does not depend on how they arrived."""
-    ordered = sorted(Example(row.text, row.intent) for row in rows)
-    return tuple({(text_key(row.text), row.intent): row for row in ordered}.values())

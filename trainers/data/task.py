@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 from trainers.hashing import digest
 from trainers.options import Target as Target
 
+Kind = Literal["intent", "slots"]
+"""Of a label."""
 Split = Literal["train", "dev", "test"]
 
 

@@ -9,7 +9,10 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from trainers.data.task import Rows, Slot, Target
+from trainers.answering.answers import Prediction as Prediction
+from trainers.answering.answers import Ranked
+from trainers.data.task import Rows, Target
+from trainers.errors import InputError
 from trainers.hashing import derive_rng, digest
 from trainers.methods.lesson import Lesson
 from trainers.models.backbone import Backbone
@@ -47,14 +50,6 @@ class Context:
     """Of the backbone's matrix products."""
     protocol: ProtocolName = "task"
     """Under `class` and `domain`, labels of one name are one intent, whatever their tasks."""
-
-
-class Prediction(NamedTuple):
-    task: str
-    intent: str | None = None
-    slots: tuple[Slot, ...] | None = None
-    confidence: float | None = None
-    """From 0 to 1, low for text unlike anything learned. `serve` always gives it."""
 
 
 class Footprint(NamedTuple):
@@ -136,6 +131,10 @@ class Method(ABC):
     def classify(self, texts: Sequence[str]) -> list[str | None]:
         """Each text's intent among all that it has learned, with no task given."""
         return [prediction.intent for prediction in self.serve(texts, None)]
+
+    def rank(self, texts: Sequence[str], task: str | None, count: int) -> list[list[Ranked]]:
+        """Each text's best intents, for `predict --top-k`."""
+        raise InputError(f"{self.name} gives one answer, and cannot rank intents.")
 
     def variants(self) -> dict[str, Predictor]:
         """Other protocols, by name, under which the final model is scored as well."""

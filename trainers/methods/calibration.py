@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from trainers.answering.answers import adjusted
 from trainers.data.near_duplicates import effective_sizes
 from trainers.data.task import Example, Rows
 from trainers.methods.abilities import Confidences
@@ -27,16 +28,12 @@ def small_intent_exponents(method: Method, rows: Rows) -> dict[str, float]:
     turn a small intent away. An intent is small if it has fewer than `AMPLE_ROWS`, and fewer than
     half of what the average row's intent has. A balanced task has none.
     """
-    if method.context.target != "intent":
+    if method.context.target == "slots":
         return {}
-    sizes = effective_sizes(rows)
+    sizes = effective_sizes(tuple(row for row in rows if row.intent is not None))
     usual = sum(size**2 for size in sizes.values()) / sum(sizes.values())
     ample, power = min(AMPLE_ROWS, usual / 2), method.small_intent_power
     return {name: round((n / ample) ** power, 3) for name, n in sorted(sizes.items()) if n < ample}
-
-
-def adjusted(confidence: float, intent: str | None, exponents: dict[str, float]) -> float:
-    return float(confidence ** exponents.get(intent or "", 1))
 
 
 def served_confidences(method: Method, task: str, rows: Sequence[Example]) -> Confidences:

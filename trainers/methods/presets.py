@@ -23,7 +23,8 @@ def resolve_settings(
 ) -> MethodSettings:
     """Defaults, then presets from the most general class to the method's own, then overrides."""
     if target not in method.targets:
-        raise InputError(f"{method.name} learns {' and '.join(method.targets)} only, not {target}.")
+        able = " or ".join(method.targets)
+        raise InputError(f"{method.name} takes the target {able}, not {target}. modular takes all.")
     defaults = preset_values(method, preset, target)
     settings = method.Settings.parse({**defaults, **overrides})
     refuse_unused(settings, defaults)

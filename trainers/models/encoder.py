@@ -1,12 +1,14 @@
 """A sentence encoder: any stock transformers encoder, run on packed tokens."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from trainers.answering.text import Wording
 from trainers.errors import InputError
 from trainers.models.attention import PackedAttention
 from trainers.models.backbone import Backbone
@@ -15,7 +17,7 @@ from trainers.models.packing import Packed, Tokens, pack, to_device, token_batch
 from trainers.models.prefix_adapter import NO_MODULES, PrefixAdapter
 from trainers.models.sentence_head import SentenceConfig, dense_layers, pool
 from trainers.models.stock import Stock
-from trainers.models.tokens import spell_emoji, tokenise
+from trainers.models.tokens import tokenise
 from trainers.store.cache import Cache
 from trainers.store.state import mark_pretrained
 
@@ -62,15 +64,24 @@ class Encoder(Stock):
 
     # Text
 
-    def readable(self, texts: Sequence[str]) -> Sequence[str]:
-        """The texts as the tokenizer is given them."""
-        prompt, lower_case = self.sentence.prompt, self.sentence.lower_case
-        texts = [prompt + (spell_emoji(text) if self.spells_emoji else text) for text in texts]
-        return [text.lower() for text in texts] if lower_case else texts
+    @property
+    def wording(self) -> Wording:
+        return Wording(self.sentence.prompt, self.sentence.lower_case, self.spells_emoji)
+
+    @cached_property
+    def bare_tokenizer(self) -> Any:
+        """A copy for the tokenizers library alone, which truncates and reads no special token."""
+        from tokenizers import Tokenizer
+
+        tokenizer = Tokenizer.from_str(self.tokenizer.backend_tokenizer.to_str())
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(self.max_tokens)
+        tokenizer.encode_special_tokens = True
+        return tokenizer
 
     def tokens(self, texts: Sequence[str]) -> list[list[int]]:
         limit = {"truncation": True, "max_length": self.max_tokens}
-        rows = tokenise(self.tokenizer, self.readable(texts), self.cache, **limit)
+        rows = tokenise(self.tokenizer, self.wording(texts), self.cache, **limit)
         return [row or [self.tokenizer.eos_token_id or 0] for row in rows]
 
     def shortened(self, texts: Sequence[str]) -> list[bool]:
@@ -78,7 +89,7 @@ class Encoder(Stock):
         most, added = self.max_tokens, len(self.sentence.prompt.encode()) + 3
         long = [text for text in texts if len(text) + added > most or not text.isascii()]
         limit = {"truncation": True, "max_length": most + 1}
-        rows = tokenise(self.tokenizer, self.readable(long), Cache(), **limit)
+        rows = tokenise(self.tokenizer, self.wording(long), Cache(), **limit)
         cut = {text for text, row in zip(long, rows, strict=True) if len(row) > most}
         return [text in cut for text in texts]
 
@@ -119,12 +130,16 @@ class Encoder(Stock):
         """
         batch, lengths = pack(rows, self.device), to_device(list(map(len, rows)), self.device)
         states = self.states(batch, modules, every_layer=bool(layers))
+        return self.pooled(states, lengths, batch.positions, layers)
 
-        def pooled(layer: int, mode: str) -> Tensor:
-            return pool(states[layer].float(), lengths, batch.positions, mode, self.skipped)
+    def pooled(
+        self, states: Sequence[Tensor], lengths: Tensor, positions: Tensor, layers: Sequence[int]
+    ) -> Tensor:
+        def of(layer: int, mode: str) -> Tensor:
+            return pool(states[layer].float(), lengths, positions, mode, self.skipped)
 
-        features = self.dense(torch.cat([pooled(-1, mode) for mode in self.sentence.pooling], 1))
-        return torch.cat([*(pooled(layer, "mean") for layer in layers), features], 1)
+        features = self.dense(torch.cat([of(-1, mode) for mode in self.sentence.pooling], 1))
+        return torch.cat([*(of(layer, "mean") for layer in layers), features], 1)
 
     @torch.no_grad()
     def embed(

@@ -3,11 +3,11 @@
 import unicodedata
 from functools import lru_cache
 
+from trainers.answering.text import spell_emoji
 from trainers.data.task import Rows, by_intent
 from trainers.errors import InputError
 from trainers.models.backbone import Backbone
 from trainers.models.hub import MULTILINGUAL, SUGGESTED
-from trainers.models.tokens import spell_emoji
 
 ENGLISH = frozenset(name.rpartition("/")[2] for name in SUGGESTED if name != MULTILINGUAL)
 """The backbones that are known to read English alone."""

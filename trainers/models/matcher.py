@@ -32,7 +32,7 @@ class Matcher(nn.Module):
         """For each pair, the log-odds of entailment against all other labels together."""
         encoder = self.encoder
         tokens = encoder.tokenizer(
-            [tuple(encoder.readable(pair)) for pair in pairs],
+            [tuple(encoder.wording(pair)) for pair in pairs],
             truncation=True,
             max_length=encoder.max_tokens,
             return_token_type_ids=True,

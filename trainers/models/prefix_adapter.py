@@ -50,6 +50,18 @@ class PrefixAdapter(nn.Module):
         return self.adapters[layer](hidden) if self.adapters else hidden
 
 
+class SideBySide(PrefixAdapter):
+    """One set of adapters for a packed batch's first tokens, and another for the rest."""
+
+    def __init__(self, first: PrefixAdapter, second: PrefixAdapter, tokens: int) -> None:
+        super().__init__(0, 0, (0, 0), 0, 0)
+        self.first, self.second, self.tokens = first, second, tokens
+
+    def adapt(self, layer: int, hidden: Tensor) -> Tensor:
+        first, second = hidden[: self.tokens], hidden[self.tokens :]
+        return torch.cat([self.first.adapt(layer, first), self.second.adapt(layer, second)])
+
+
 NO_MODULES = PrefixAdapter(0, 0, (0, 0), 0, 0)
 
 

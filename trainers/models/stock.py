@@ -89,6 +89,17 @@ def layers_of(model: Any) -> Any:
     raise ValueError("it has no list of layers")
 
 
+def output_projections(layer: nn.Module, width: int) -> list[str]:
+    """The names of attention's and the feed-forward's: the last two into the residual stream."""
+    from transformers.pytorch_utils import Conv1D
+
+    return [
+        name
+        for name, part in layer.named_modules()
+        if isinstance(part, nn.Linear | Conv1D) and part.weight.shape[type(part) is Conv1D] == width
+    ][-2:]
+
+
 def _install(model: Any) -> None:
     from transformers.pytorch_utils import Conv1D
 
@@ -107,18 +118,12 @@ def _install(model: Any) -> None:
                 part.forward = partial(_transposed_linear, part.weight, part.bias)
     layers[0].register_forward_pre_hook(_drop_embeddings)
     for index, layer in enumerate(layers):
-        projections = [
-            name
-            for name, part in layer.named_modules()
-            if isinstance(part, nn.Linear | Conv1D)
-            and part.weight.shape[type(part) is Conv1D] == width
-        ]
-        # The last two into the residual stream are attention's and the feed-forward's.
-        layer.get_submodule(projections[-2]).register_forward_hook(_drop_output)
-        layer.get_submodule(projections[-1]).register_forward_hook(partial(_adapt, index))
-    if feed_forward := getattr(layers[-1], "mlp", None):
-        feed_forward.register_forward_pre_hook(_select_kept)
-        feed_forward.register_forward_hook(_restore_kept)
+        attention, feed_forward = map(layer.get_submodule, output_projections(layer, width))
+        attention.register_forward_hook(_drop_output)
+        feed_forward.register_forward_hook(partial(_adapt, index))
+    if last := getattr(layers[-1], "mlp", None):
+        last.register_forward_pre_hook(_select_kept)
+        last.register_forward_hook(_restore_kept)
 
 
 @cache

@@ -1,6 +1,5 @@
 """Text to token ids."""
 
-import re
 from collections.abc import Sequence
 from itertools import accumulate, chain, pairwise
 from typing import Any
@@ -30,18 +29,3 @@ def tokenise(tokenizer: Any, texts: Sequence[str], cache: Cache, **options: Any)
     saved = cache.get("tokens", (list(texts), options), flat)
     ids = saved["ids"].tolist()
     return [ids[start:end] for start, end in pairwise(saved["bounds"].tolist())]
-
-
-def spell_emoji(text: str) -> str:
-    """The text with each emoji as its English name, without a skin tone.
-
-    An encoder's vocabulary has one unknown token for all of them, which swallows an adjoining word.
-    """
-    if text.isascii():
-        return text
-    from emoji import replace_emoji
-
-    def name(_: str, about: dict[str, Any]) -> str:
-        return re.sub(r"_(medium-)?(light|medium|dark)_skin_tone|[:_]", " ", about["en"])
-
-    return replace_emoji(text, name)

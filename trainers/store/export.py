@@ -56,6 +56,7 @@ def _manifest(record: Record, state: State) -> Manifest:
         tasks={
             task: Learned(
                 labels=sorted(labels.get(task, ())),
+                slot_types=closing.slot_types.get(task, []),
                 threshold=round(closing.thresholds[task], DIGITS),
                 exponents=closing.exponents.get(task, {}),
             )

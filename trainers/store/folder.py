@@ -19,17 +19,15 @@ from trainers.hashing import digest, file_digest, syntax_digest
 from trainers.models.backbone import Backbone
 from trainers.store.backbone_copy import check_copy, copied_files, copy_backbone
 from trainers.store.formats import read_document
-from trainers.store.manifest import Manifest
+from trainers.store.manifest import MANIFEST, PACKED, Location, Manifest
 from trainers.store.state import State
 from trainers.store.storage import Store
 
-MANIFEST = "everlearn.json"
 LOCK = "everlearn"
 FIRST_SAVE = "everlearn.saving"
 """Marks a folder whose first save has begun. Without it, parts that no manifest names may be
 all that is left of a model."""
 _PART = re.compile(r"(state|backbone|method)-[0-9a-f]{20}(\..+)?|everlearn\.\w+\..+\.partial")
-Location = str | os.PathLike[str]
 
 
 class Folder:
@@ -45,6 +43,7 @@ class Folder:
 
     def manifest(self) -> Manifest:
         if not self.has_model:
+            self._refuse_packed()
             raise InputError(f"{self.path} is not an Everlearn model: it has no {MANIFEST}.")
         with self.reading(MANIFEST):
             data = (self.path / MANIFEST).read_bytes()
@@ -104,7 +103,14 @@ class Folder:
                     with suppress(OSError):
                         self.path.rmdir()
 
+    def _refuse_packed(self) -> None:
+        if (self.path / PACKED).is_file():
+            raise InputError(
+                f"{self.path} is a packed model, which only answers. Use its original."
+            )
+
     def _check_writable(self) -> None:
+        self._refuse_packed()
         names = {entry.name for entry in self.path.iterdir()} - {f"{LOCK}.lock"}
         if self.has_model:
             self.manifest()

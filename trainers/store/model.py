@@ -1,53 +1,24 @@
 """A loaded model, and its answers."""
 
-import re
-import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any, Self, overload
+from collections.abc import Sequence
+from typing import Self
 
 import torch
 
-from trainers.data.task import Slot, Target
+from trainers.answering.answers import Answering, Ranked, Serving
+from trainers.data.task import Rows
 from trainers.errors import InputError
 from trainers.methods.base import Context, Method, Prediction, initialise
-from trainers.methods.calibration import adjusted
 from trainers.methods.registry import find_method, plugin_digest
 from trainers.models import gpus
 from trainers.models.backbone import Backbone
 from trainers.models.precision import DTYPES, resolve_precision
-from trainers.store.folder import MANIFEST, Folder, Location
-from trainers.store.manifest import DIGITS, Manifest
-
-BATCH = 256
-_SURROGATE = re.compile("[\ud800-\udfff]")
+from trainers.store.folder import Folder
+from trainers.store.manifest import MANIFEST, Location, Manifest
 
 
-@dataclass(frozen=True)
-class Answer:
-    text: str
-    task: str
-    intent: str | None
-    """The best one, in scope or not. None from a model of slots."""
-    slots: tuple[Slot, ...] | None
-    confidence: float
-    """From 0 to 1, low for text unlike anything learned."""
-    in_scope: bool
-    shortened: bool = False
-    """The text is longer than `max_tokens`, and its end was not read."""
-
-    def to_json(self) -> dict[str, Any]:
-        found: dict[str, Any] = {"intent": self.intent}
-        if self.slots is not None:
-            found = {"slots": [slot._asdict() for slot in self.slots]}
-        scope = {"confidence": self.confidence, "in_scope": self.in_scope}
-        scope |= {"shortened": True} if self.shortened else {}
-        return {"text": self.text, "task": self.task, **found, **scope}
-
-
-class Model:
-    """Threads may share one: they take turns."""
+class Model(Answering):
+    """A model folder's method, in torch."""
 
     def __init__(
         self,
@@ -58,7 +29,7 @@ class Model:
         precision: str = "float32",
     ) -> None:
         """A model that has learned nothing yet. `method` is the reference that the user gave."""
-        self.manifest = manifest
+        super().__init__(manifest)
         self._kind = _trusted_method(manifest, method)
         manifest.plugin = plugin_digest(self._kind)
         where = _device(device)
@@ -66,7 +37,6 @@ class Model:
         dtype = DTYPES[self.precision]
         given = backbone, manifest.seed, manifest.target, where
         self._context = Context(*given, dtype=dtype, protocol=manifest.protocol)
-        self._turn = threading.Lock()
         self.reset()
 
     @classmethod
@@ -99,93 +69,17 @@ class Model:
         self.method = initialise(self._kind, settings, self._context)
 
     @property
-    def target(self) -> Target:
-        return self.manifest.target
+    def serving(self) -> Serving:
+        return self.method
 
-    @property
-    def tasks(self) -> dict[str, list[str]]:
-        """Each task's intents, or slot types."""
-        return {name: list(task.labels) for name, task in self.manifest.tasks.items()}
+    def kept_rows(self) -> dict[str, Rows]:
+        return self.method.kept_rows()
 
-    @overload
-    def predict(  # type: ignore[overload-overlap]
-        self, texts: str, task: str | None = None, threshold: float | None = None
-    ) -> Answer: ...
-
-    @overload
-    def predict(
-        self, texts: Iterable[str], task: str | None = None, threshold: float | None = None
-    ) -> list[Answer]: ...
-
-    def predict(
-        self, texts: str | Iterable[str], task: str | None = None, threshold: float | None = None
-    ) -> Answer | list[Answer]:
-        """The answer to one utterance, or a list of answers to several.
-
-        Without `task`, the model finds it. `threshold` replaces the calibrated ones.
-        """
-        if isinstance(texts, str):
-            return next(self.stream([texts], task, threshold))
-        return list(self.stream(texts, task, threshold))
-
-    def stream(
-        self, texts: Iterable[str], task: str | None = None, threshold: float | None = None
-    ) -> Iterator[Answer]:
-        """As `predict`, in constant memory."""
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise InputError(f"The threshold must be from 0 to 1, not {threshold}.")
-        if isinstance(texts, Mapping) or hasattr(texts, "columns"):
-            raise InputError('Give the utterances alone, such as rows["text"].')
-        known, remaining = None if task is None else self.manifest.require_task(task), iter(texts)
-        while batch := list(islice(remaining, BATCH)):
-            yield from self._answer(batch, known, threshold)
-
-    def _answer(
-        self, texts: Sequence[str], task: str | None, threshold: float | None
-    ) -> Iterator[Answer]:
-        for text in texts:
-            if not isinstance(text, str):
-                raise InputError(f"An utterance must be a string, not {text!r:.60}.")
-            if _SURROGATE.search(text):
-                raise InputError(f"An utterance holds half of a character: {text!r:.60}.")
-        with self._turn, torch.no_grad():
-            merged = task is None and self.manifest.protocol != "task"
-            predictions = self._classify(texts) if merged else self.method.serve(texts, task)
-            shortened = self.method.shortened(texts)
-        for text, found, cut in zip(texts, predictions, shortened, strict=True):
-            learned, given = self.manifest.tasks[found.task], text.strip() and found.confidence
-            confidence = round(adjusted(given or 0.0, found.intent, learned.exponents), DIGITS)
-            least = learned.threshold if threshold is None else threshold
-            in_scope = bool(text.strip()) and confidence >= least
-            yield Answer(text, found.task, found.intent, found.slots, confidence, in_scope, cut)
-
-    def _classify(self, texts: Sequence[str]) -> list[Prediction]:
-        """As its stream was scored. Of the tasks that have the intent, the surest answers."""
-        intents = self.method.classify(texts)
-        options: list[list[Prediction]] = [[] for _ in texts]
-        for task, learned in self.manifest.tasks.items():
-            places = [place for place, intent in enumerate(intents) if intent in learned.labels]
-            served = self.method.serve([texts[place] for place in places], task)
-            for place, found in zip(places, served, strict=True):
-                options[place].append(found._replace(intent=intents[place]))
-        return [max(each, key=lambda found: (found.confidence, found.task)) for each in options]
-
-
-load = Model.load
-
-
-def loaded(model: Model | Location) -> Model:
-    return model if isinstance(model, Model) else load(model)
-
-
-def predict(
-    model: Model | Location,
-    texts: str | Iterable[str],
-    task: str | None = None,
-    threshold: float | None = None,
-) -> Answer | list[Answer]:
-    """As `Model.predict`. For more than one call, `load` the model first."""
-    return loaded(model).predict(texts, task, threshold)
+    @torch.no_grad()
+    def _predict(
+        self, texts: Sequence[str], task: str | None, top_k: int | None
+    ) -> tuple[list[Prediction], list[list[Ranked]]]:
+        return super()._predict(texts, task, top_k)
 
 
 def _trusted_method(manifest: Manifest, given: str | None) -> type[Method]:

@@ -10,7 +10,7 @@ from trainers.data.task import Example, Rows, Target, Task
 from trainers.hashing import derive_rng
 from trainers.methods.base import Method, Prediction
 from trainers.methods.calibration import served_confidences, small_intent_exponents, threshold
-from trainers.stream.metrics import Scores, confusions, distinct, intent_scores, slot_scores
+from trainers.stream.metrics import Scores, confusions, distinct, target_scores
 from trainers.stream.record import Features, FinalEvaluation, Scored
 from trainers.training import sample
 
@@ -19,9 +19,7 @@ CALIBRATION_ROWS = 100
 
 
 def score(rows: Sequence[Example], predictions: Sequence[Prediction], target: Target) -> Scores:
-    if target == "intent":
-        return intent_scores([row.intent for row in rows], [p.intent for p in predictions])
-    return slot_scores([row.slots or () for row in rows], [p.slots or () for p in predictions])
+    return target_scores(rows, [Example("", p.intent, p.slots) for p in predictions], target)
 
 
 def predict(method: Method, task: Task, split: Scored) -> list[Prediction]:
@@ -42,7 +40,7 @@ def examine(
     """Add to `closing` what is measured on the final model alone, given its test predictions."""
     rows, target = task.test, method.context.target
     texts = [row.text for row in rows]
-    if target == "intent":
+    if target != "slots":
         gold, guessed = ([str(each.intent) for each in side] for side in (rows, predictions))
         closing.confusions[task.name] = confusions(gold, guessed)
         if (features := method.embed(texts, task.name)) is not None:
@@ -64,6 +62,8 @@ def calibrate(method: Method, task: Task, closing: FinalEvaluation) -> None:
         served_confidences(method, task.name, held), exponents
     )
     closing.labels[task.name] = sorted(classes_of(task.train, method.context.target))
+    if method.context.target == "both":
+        closing.slot_types[task.name] = sorted(classes_of(task.train, "slots"))
 
 
 def diversity(pseudo: Mapping[str, list[str]], tasks: Sequence[Task]) -> Scores:

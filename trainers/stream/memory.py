@@ -7,8 +7,6 @@ import platform
 from functools import cache
 from typing import Any
 
-import torch
-
 KERNELS_KEPT = 32
 TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3
 """The numbers of two of glibc's `mallopt` parameters."""
@@ -30,6 +28,8 @@ def set_up_memory() -> None:
 
 def release_memory() -> None:
     """Give back what a stream that has ended still holds."""
+    import torch
+
     gc.collect()
     if torch.cuda.is_initialized():
         torch.cuda.empty_cache()

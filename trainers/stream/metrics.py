@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from trainers.data.task import Slot
+from trainers.data.task import Example, Slot, Target
 
 Scores = dict[str, float | None]
 
@@ -64,6 +64,22 @@ def learning_curve_area(curve: Sequence[tuple[int, float]]) -> float | None:
     return float(np.average(scores, weights=np.diff(steps, prepend=0)))
 
 
+def target_scores(gold: Sequence[Example], predicted: Sequence[Example], target: Target) -> Scores:
+    """Each half on the rows that have its label. For both, `score` is the mean of the two halves,
+    or the only one that is defined."""
+    pairs = list(zip(gold, predicted, strict=True))
+    named = [(row.intent, guess.intent) for row, guess in pairs if row.intent is not None]
+    tagged = [(row.slots, guess.slots or ()) for row, guess in pairs if row.slots is not None]
+    intents = intent_scores([truth for truth, _ in named], [guess for _, guess in named])
+    if target == "intent":
+        return intents
+    slots = slot_scores([truth for truth, _ in tagged], [guess for _, guess in tagged])
+    if target == "slots":
+        return slots
+    halves = {"intent_score": intents["score"], "slots_score": slots["score"]}
+    return intents | slots | halves | {"score": mean(y for y in halves.values() if y is not None)}
+
+
 def intent_scores(gold: Sequence[str | None], predicted: Sequence[str | None]) -> Scores:
     """Accuracy as `score`, and F1 averaged over the intents in the gold data."""
     hits = Counter(truth for truth, guess in zip(gold, predicted, strict=True) if truth == guess)
@@ -84,18 +100,34 @@ def slot_scores(gold: Sequence[Iterable[Slot]], predicted: Sequence[Iterable[Slo
 
     A slot is right if its name and its value, spacing aside, are. Each repeat counts.
     """
-    hits: Counter[str] = Counter()
-    wanted: Counter[str] = Counter()
-    given: Counter[str] = Counter()
-    for truths, guesses in zip(gold, predicted, strict=True):
-        truth, guess = _bag(truths), _bag(guesses)
-        for total, bag in (hits, truth & guess), (wanted, truth), (given, guess):
-            total.update(name for name, _ in bag.elements())
+    hits, wanted, given = _slot_counts(gold, predicted)
     size = wanted.total() + given.total()
     return {
         "score": _macro_f1(hits, wanted, given),
         "micro_f1": 200 * hits.total() / size if size else None,
     }
+
+
+def f1_by_slot_type(
+    gold: Sequence[Iterable[Slot]], predicted: Sequence[Iterable[Slot]]
+) -> dict[str, tuple[int, float]]:
+    """For each type in the gold data, its spans there and its F1."""
+    hits, wanted, given = _slot_counts(gold, predicted)
+    return {name: (n, 200 * hits[name] / (n + given[name])) for name, n in sorted(wanted.items())}
+
+
+def is_wholly_right(gold: Example, predicted: Example) -> bool:
+    """In every label that the row has."""
+    same_slots = gold.slots is None or _bag(gold.slots) == _bag(predicted.slots or ())
+    return gold.intent in (None, predicted.intent) and same_slots
+
+
+def auroc(inside: Sequence[float], outside: Sequence[float]) -> float | None:
+    """How often an in-scope row has more confidence than an out-of-scope one. A tie counts half."""
+    if not (inside and outside):
+        return None
+    below, upto = (np.sort(outside).searchsorted(inside, side) for side in ("left", "right"))
+    return float(50 * (below + upto).mean() / len(outside))
 
 
 def distinct(texts: Iterable[str], n: int) -> float | None:
@@ -115,9 +147,24 @@ def mean(values: Iterable[float | None]) -> float | None:
 
 
 def mean_scores(tasks: Mapping[str, Scores]) -> Scores:
-    """Each figure's mean over the tasks, which count equally."""
-    names = next(iter(tasks.values()), {})
-    return {name: mean(scores[name] for scores in tasks.values()) for name in names}
+    """Each figure's mean over the tasks, which count equally. For both, a task may lack slots."""
+    rows = list(tasks.values())
+    found = {name: mean(row[name] for row in rows) for name in next(iter(rows), {})}
+    if "slots_score" in found:
+        tagged = [row for row in rows if row["slots_score"] is not None]
+        found |= {name: mean(row[name] for row in tagged) for name in ("slots_score", "micro_f1")}
+    return found
+
+
+def _slot_counts(
+    gold: Sequence[Iterable[Slot]], predicted: Sequence[Iterable[Slot]]
+) -> list[Counter[str]]:
+    """By type: the slots that are right, those in the gold data, and those predicted."""
+    totals = [Counter[str]() for _ in range(3)]
+    for truth, guess in zip(map(_bag, gold), map(_bag, predicted), strict=True):
+        for total, bag in zip(totals, (truth & guess, truth, guess), strict=True):
+            total.update(name for name, _ in bag.elements())
+    return totals
 
 
 def _macro_f1(hits: Counter, wanted: Counter, given: Counter) -> float | None:

@@ -77,7 +77,8 @@ class Features(BaseModel):
 
 
 class FinalEvaluation(BaseModel):
-    """What is measured on the final model only. A stream without test scores has the last three."""
+    """What is measured on the final model only. A stream without test scores has no more than what
+    an export needs."""
 
     variants: dict[str, dict[str, Scores]] = {}
     """Scores by task under other protocols: `task_free`, `task_given`, `constrained`."""
@@ -89,7 +90,9 @@ class FinalEvaluation(BaseModel):
     exponents: dict[str, dict[str, float]] = {}
     """The power to which the confidence in each task's small intents is raised."""
     labels: dict[str, list[str]] = {}
-    """Each task's intents, or its slot types."""
+    """Each task's intents; for slots alone, its slot types."""
+    slot_types: dict[str, list[str]] = {}
+    """For both."""
 
 
 class Record(BaseModel):

@@ -178,7 +178,7 @@ def test_a_dialogflow_agent_gives_a_task_for_each_language(write, write_zip, tmp
     before = sorted(tmp_path.rglob("*"))
     assert {task.name: task.train for task in read_tasks([str(tmp_path)])} == {
         "boats": ROWS,
-        "boats-pt-br": (Example("alugar", "rent"),),
+        "boats-pt-br": (Example("alugar", "rent", ()),),
     }
     assert sorted(tmp_path.rglob("*")) == before
 

@@ -12,7 +12,7 @@ from trainers.data.files.markup import marked_slots
 from trainers.data.files.rasa.entities import parse_entities
 from trainers.data.files.slots import items
 from trainers.data.files.spans import from_spans
-from trainers.data.task import Example, Slot
+from trainers.data.task import Slot
 from trainers.errors import InputError
 
 quick = settings(
@@ -49,7 +49,7 @@ def test_pairs_round_trip(write_pairs, suffix, pairs):
     pairs = [(text, f"{label} {n}") for n, (text, label) in enumerate(pairs)]
     pairs.append(pairs[0])
     [task] = read_tasks([write_pairs(f"a.{suffix}", pairs)])
-    assert task.train == tuple(Example(*pair) for pair in pairs)
+    assert [row[:2] for row in task.train] == pairs
 
 
 @quick

@@ -44,7 +44,7 @@ def test_the_roles_of_an_entity_stay_apart(write):
 @pytest.mark.parametrize("label", ["yes", "007", "1.10", "null", "~", "2024-01-02", "faq/hours"])
 def test_yaml_does_not_interpret_labels(write, label):
     [task] = read_tasks([write("a.yml", rasa("- no", intent=label))])
-    assert task.train == (Example("no", label),)
+    assert task.train == (Example("no", label, ()),)
 
 
 def test_joined_rasa_files_lose_nothing(write):

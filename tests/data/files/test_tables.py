@@ -6,6 +6,7 @@ import pytest
 
 from trainers.data.files import read_tasks, read_utterances
 from trainers.data.spec import Columns
+from trainers.data.targets import for_target
 from trainers.data.task import Example, Slot
 from trainers.errors import InputError
 
@@ -14,7 +15,7 @@ CLEAN = (Example("hi, you", "greet"), Example("bye", "leave"))
 
 def rows(path, **columns):
     [task] = read_tasks([path], Columns(**columns))
-    return task.train
+    return for_target(task, "intent", []).train
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "json", "jsonl", "parquet", "yml"])
@@ -291,3 +292,10 @@ def test_intents_that_are_named_like_columns_are_not_taken_for_them(write):
 def test_a_list_of_utterances_is_not_joined_into_one(write, key):
     record = {"intent": "greet", key: ["hi there", "good morning"], "entities": []}
     assert [row.text for row in rows(write("a.json", json.dumps([record])))] == record[key]
+
+
+def test_an_empty_list_means_no_slots_and_a_missing_field_no_annotation(write):
+    given = [{"slots": []}, {"slots": ["O", "O"]}, {"slots": ["O", "B-city"]}, {"slots": None}, {}]
+    lines = [json.dumps({"text": "to Rome", "intent": "go"} | each) for each in given]
+    found = [row.slots and len(row.slots) for row in rows(write("a.jsonl", "\n".join(lines)))]
+    assert found == [(), (), 1, None, None]

@@ -103,7 +103,7 @@ def example_of(cells: Cells) -> Example:
     intent = _label(cells["intent"], "intent") if "intent" in cells else None
     if marked := _written(cells.get("markup"), "text").strip():
         return Example(text, intent, from_spans(marked_slots(marked, text), text))
-    if "slots" not in cells:
+    if cells.get("slots") is None:  # an empty cell or list says that there are none
         return Example(text.strip(), intent)
     found = items(cells["slots"])
     if not found:

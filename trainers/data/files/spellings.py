@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Literal, get_args
 
 from trainers.data.targets import classes_of
-from trainers.data.task import Example, Target, Task
+from trainers.data.task import Example, Kind, Task
 from trainers.errors import InputError
 
 
@@ -26,7 +26,7 @@ def with_lookalikes_merged(task: Task) -> Task:
 
 def check_spellings(task: Task) -> None:
     """`Rent` beside `rent` may be a slip or a second label, and only the user knows which."""
-    for target in get_args(Target):
+    for target in get_args(Kind):
         spellings: dict[str, str] = {}
         for label in sorted(classes_of(task.train + task.dev + task.test, target)):
             folded = _plain(label, "NFKC").casefold().rstrip(".")

@@ -104,7 +104,4 @@ def _require_labelled(path: Path, wanted: Wanted) -> None:
 
 
 def _task(name: str, splits: dict[Split, list[Example]]) -> Task:
-    """Rasa data in which nothing is annotated has no slots, rather than empty ones."""
-    if all(row.intent and not row.slots for rows in splits.values() for row in rows):
-        splits = {key: [Example(*row[:2]) for row in rows] for key, rows in splits.items()}
     return Task(name, *(tuple(splits.get(split, ())) for split in ("train", "dev", "test")))

@@ -8,6 +8,8 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from trainers.answering.answers import Ranked, best_columns
+from trainers.answering.text import spell_emoji
 from trainers.data.task import by_intent
 from trainers.errors import DivergedError
 from trainers.methods.base import Context, Footprint, Method, MethodSettings, Prediction, Predictor
@@ -15,7 +17,6 @@ from trainers.methods.lesson import Lesson
 from trainers.models.backbone import Backbone
 from trainers.models.encoder import Encoder, check_encoder
 from trainers.models.hub import MULTILINGUAL
-from trainers.models.tokens import spell_emoji
 from trainers.store.state import State
 from trainers.training import size, trainable
 
@@ -141,6 +142,17 @@ class EncoderMethod(Method):
             max(options, key=lambda option: (option.confidence, option.task))
             for options in zip(*candidates, strict=True)
         ]
+
+    @torch.no_grad()
+    def rank(self, texts: Sequence[str], task: str | None, count: int) -> list[list[Ranked]]:
+        tasks = [task] if task else sorted(self.intents)
+        columns = [(name, intent) for name in tasks for intent in self.intents[name]]
+        if task or self.context.protocol == "task":
+            scores = torch.cat([self.scores(texts, name) for name in tasks], 1)
+        else:
+            owners = {intent: (name, intent) for name, intent in reversed(columns)}
+            scores, columns = self.label_scores(texts).softmax(1), [owners[n] for n in self.labels]
+        return best_columns(scores.cpu().numpy(), columns, count)
 
     def shortened(self, texts: Sequence[str]) -> list[bool]:
         return self.encoder.shortened(texts)

@@ -10,6 +10,7 @@ from torch.nn.functional import normalize
 
 from trainers.data.task import Rows
 from trainers.methods.encoder.base import EncoderSettings
+from trainers.methods.encoder.noise import drop_tokens, swap_tokens
 from trainers.methods.encoder.prototypes import (
     Episode,
     Episodes,
@@ -19,7 +20,6 @@ from trainers.methods.encoder.prototypes import (
 )
 from trainers.methods.lesson import Lesson
 from trainers.models.encoder import Encoder
-from trainers.models.packing import Tokens
 from trainers.models.prefix_adapter import PrefixAdapter
 from trainers.training import optimise
 
@@ -107,18 +107,3 @@ class ConfusableEpisodes(Episodes):
         chosen = list(dict.fromkeys([*near, *shuffled]))[:ways]
         self.classes = [self.every_class[number] for number in chosen]
         return super().draw(ways, shots)
-
-
-def drop_tokens(row: Tokens, share: float, rng: np.random.Generator) -> Tokens:
-    """The row without some of its tokens. Its first and last, and two more at least, stay."""
-    kept = [token for token in row[1:-1] if rng.random() >= share]
-    return [row[0], *kept, row[-1]] if len(kept) > 1 else row
-
-
-def swap_tokens(row: Tokens, share: float, others: Tokens, rng: np.random.Generator) -> Tokens:
-    """The row with some of its inner tokens swapped for draws from `others`."""
-    inner = [
-        others[int(rng.integers(len(others)))] if rng.random() < share else token
-        for token in row[1:-1]
-    ]
-    return [row[0], *inner, row[-1]] if inner else row

@@ -1,25 +1,30 @@
-"""Everlearn's own method: an adapter and closed-form heads for each task, and one router."""
+"""Everlearn's own method: adapters and small heads for each task, and one router."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
-from typing import NamedTuple
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
+from trainers.answering.answers import Ranked
+from trainers.answering.experts import Expert, Experts
+from trainers.answering.spans import Tagger
+from trainers.data.annotations import distinct, renamed
 from trainers.data.near_duplicates import near_duplicate_groups
-from trainers.data.splits import distinct
-from trainers.data.task import Rows, by_intent
+from trainers.data.targets import classes_of
+from trainers.data.task import Example, Kind, Rows, by_intent
 from trainers.hashing import digest
 from trainers.methods.abilities import Confidences
 from trainers.methods.base import Context, Footprint, Prediction
 from trainers.methods.encoder.base import EncoderMethod
 from trainers.methods.encoder.modular.adapting import AdapterSettings, train_adapter
-from trainers.methods.encoder.modular.depths import Reader
-from trainers.methods.encoder.modular.kernel import KernelFit, KernelHead, LocalKernelHead
+from trainers.methods.encoder.modular.kernel import KernelFit
 from trainers.methods.encoder.modular.label_names import name_examples
+from trainers.methods.encoder.modular.reader import Reader
+from trainers.methods.encoder.modular.tagging import TaggerSettings, train_tagger
 from trainers.methods.encoder.prototypes import intent_numbers
 from trainers.methods.lesson import Lesson
 from trainers.methods.registry import register
@@ -37,7 +42,7 @@ CALIBRATION_GROUP = 1024
 """The most near duplicates that are left out together."""
 
 
-class ModularSettings(AdapterSettings):
+class ModularSettings(AdapterSettings, TaggerSettings):
     label_names: bool = True
     """Use each intent's name as one more example of it."""
     sharpness: float = Field(2.0, ge=0.5, le=50)
@@ -46,96 +51,102 @@ class ModularSettings(AdapterSettings):
     """The heads' regularisation."""
 
 
-class Expert(NamedTuple):
-    """All that is kept of one task. It depends on that task's rows alone."""
-
-    rows: Rows
-    adapter: PrefixAdapter
-    adapted: KernelHead
-    """Chooses the intent."""
-    frozen: KernelHead
-    """Gives the confidence, and its anchors to the router."""
-
-
 @register
 class Modular(EncoderMethod):
-    """An adapter and kernel heads for each task. Without the task, frozen features find it."""
+    """Adapters, kernel heads and a tagger for each task. Without the task, a router finds it."""
 
     name = "modular"
     source = "Everlearn"
-    stores = "an adapter and two heads for each task; every training row"
+    stores = "adapters and heads for each task; every training row"
     Settings = ModularSettings
     settings: ModularSettings
+    targets = ("intent", "slots", "both")
     isolated = True
     row_keys = ("rows",)
     small_intent_power = 0.5
 
     def __init__(self, settings: ModularSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.experts: dict[str, Expert] = {}
-        self.router: KernelHead | LocalKernelHead | None = None
-        self.merged: tuple[PrefixAdapter, KernelHead] | None = None
-        """Under `class` and `domain`: the mean of all adapters, and one head on its features."""
+        self.rows: dict[str, Rows] = {}
         self.read = Reader(self.encoder)
+        self.experts = Experts(self.read, context.target, settings.sharpness, settings.ridge)
 
     # Learning
 
     def fit(self, lesson: Lesson) -> None:
-        """A task that was learned before is replaced: give it `experts[task].rows` again."""
-        own = distinct(lesson.train)
-        rows = self._with_names(own)
-        texts = [row.text for row in rows]
-        adapter = self._adapt(lesson, rows)
-        adapted, frozen = (self._solve(self.read(texts, used), rows) for used in (adapter, None))
-        self.experts[lesson.name] = Expert(own, adapter, adapted.head(), frozen.head())
-        self.router = self._fit_router() if lesson.final else None
-        self._merge()
+        """A task that was learned before is replaced: give it `kept_rows()[task]` again."""
+        task, target = lesson.name, self.context.target
+        self.rows[task] = distinct(lesson.train, target)
+        rows = self._classified(task)
+        self.intents[task], texts = list(by_intent(rows)), [row.text for row in rows]
+        adapted = None
+        if target != "slots":
+            adapter = self.read.for_intents[task] = self._adapt(lesson, rows)
+            adapted = self._solve(self.read.features(texts, adapter), rows).head()
+        frozen = self._solve(self.read.features(texts), rows).head()
+        self.experts.tasks[task] = Expert(self.intents[task], frozen, adapted, self._tag(lesson))
+        self._join(fit_router=lesson.final)
 
     def held_out_confidences(self, task: str) -> Confidences:
         """The confidence in training rows, each from a head fitted without its near duplicates.
 
         A group that is all of its intent would be a stranger, so it counts only if all are.
         """
-        own, rng = self.experts[task].rows, self.rng(task, "calibration")
-        rows, groups = self._with_names(own), near_duplicate_groups(own)
+        own, rng = self._classified(task, names=False), self.rng(task, "calibration")
+        rows, groups = self._classified(task), near_duplicate_groups(own)
         sizes = Counter(own[group[0]].intent for group in groups)
         groups = [group for group in groups if sizes[own[group[0]].intent] > 1] or groups
         held = [sample(g, CALIBRATION_GROUP, rng) for g in sample(groups, CALIBRATION_ROWS, rng)]
-        found = self._solve(self.read([row.text for row in rows]), rows).left_out(held).tolist()
-        return [(own[group[0]].intent, value) for group, value in zip(held, found, strict=True)]
+        fit = self._solve(self.read.features([row.text for row in rows]), rows)
+        return [
+            (own[g[0]].intent, y) for g, y in zip(held, fit.left_out(held).tolist(), strict=True)
+        ]
 
     def kept_rows(self) -> dict[str, Rows]:
-        return {task: expert.rows for task, expert in self.experts.items()}
+        return dict(self.rows)
 
-    def rename(self, task: str, names: Mapping[str, str]) -> None:
-        self.intents[task] = [names.get(intent, intent) for intent in self.intents[task]]
-        expert = self.experts[task]
-        rows = (row._replace(intent=names.get(str(row.intent), row.intent)) for row in expert.rows)
-        self.experts[task] = expert._replace(rows=tuple(rows))
-        self._merge()
+    def rename(self, task: str, names: Mapping[str, str], kind: Kind) -> None:
+        self.rows[task], expert = renamed(self.rows[task], names, kind), self.experts.tasks[task]
+        if kind == "intent":
+            self.intents[task] = [names.get(name, name) for name in self.intents[task]]
+            self.experts.tasks[task] = expert._replace(intents=self.intents[task])
+            self._merge()
+        elif tagger := expert.tagger:
+            tagger = replace(tagger, types=[names.get(name, name) for name in tagger.types])
+            self.experts.tasks[task] = expert._replace(tagger=tagger)
 
     def forget(self, task: str) -> None:
-        del self.intents[task], self.experts[task]
-        self.sizes.pop(task, None)
-        self.router = self._fit_router()
-        self._merge()
+        adapters = self.read.for_intents, self.read.for_slots
+        for kept in self.intents, self.sizes, self.rows, self.experts.tasks, *adapters:
+            kept.pop(task, None)
+        self._join()
 
-    def _with_names(self, rows: Rows) -> Rows:
-        return rows + (name_examples(by_intent(rows)) if self.settings.label_names else ())
+    def _classified(self, task: str, names: bool = True) -> Rows:
+        """The rows that a task's kernel heads are fitted to. For slots alone, all are one class."""
+        if self.context.target == "slots":
+            return tuple(dict.fromkeys(Example(row.text) for row in self.rows[task]))
+        rows = (
+            self.rows[task]
+            if self.context.target == "intent"
+            else distinct(self.rows[task], "intent")
+        )
+        return rows + (
+            name_examples(by_intent(rows)) if names and self.settings.label_names else ()
+        )
 
     def _adapt(self, lesson: Lesson, rows: Rows) -> PrefixAdapter:
         """The task's adapter, which streams in other orders take from the cache."""
-        others = [] if self.context.protocol == "task" else self.experts.keys() - {lesson.name}
-        parts = [rows, *(self._with_names(self.experts[task].rows) for task in sorted(others))]
+        others = [] if self.context.protocol == "task" else self.rows.keys() - {lesson.name}
+        parts = [rows, *map(self._classified, sorted(others))]
         rivals = tuple(chain(*parts[1:]))
         if not self.settings.effort or len(by_intent(rows + rivals)) < 2:
             return NO_MODULES
         settings, seed = self.settings, self.context.seed
         with seeded(seed, lesson.name, "adapter"):
-            adapter = self._new_adapter()
+            adapter = self.encoder.new_modules(0, settings.adapter_rank)
 
             def train(own: Lesson) -> dict[str, Tensor]:
-                frozen = torch.cat([self.read([row.text for row in part]) for part in parts])
+                frozen = torch.cat([self.read.features([r.text for r in part]) for part in parts])
                 rng = self.rng(lesson.name, "episodes")
                 train_adapter(adapter, self.encoder, rows, frozen, settings, own, rng, rivals)
                 return adapter.state_dict()
@@ -145,111 +156,126 @@ class Modular(EncoderMethod):
         adapter.load_state_dict(trained)
         return adapter
 
-    def _new_adapter(self) -> PrefixAdapter:
-        return self.encoder.new_modules(0, self.settings.adapter_rank)
+    def _tag(self, lesson: Lesson) -> Tagger | None:
+        """The task's tagger and its adapter, from the cache likewise. None if it has no slots."""
+        rows, settings, seed = (
+            distinct(self.rows[lesson.name], "slots"),
+            self.settings,
+            self.context.seed,
+        )
+        self.read.for_slots.pop(lesson.name, None)
+        if not (types := sorted(classes_of(rows, "slots"))):
+            return None
+        with seeded(seed, lesson.name, "tagger"):
+            adapter = self.encoder.new_modules(0, settings.tagger_rank)
+
+            def train(own: Lesson) -> dict[str, Tensor]:
+                rng = self.rng(lesson.name, "tagging")
+                head = train_tagger(adapter, self.read, rows, types, settings, own, rng)
+                return adapter.state_dict() | head
+
+            key = ("tagger", settings.values_of(TaggerSettings), seed, lesson.name, rows)
+            trained = train_once(self.context.cache, key, lesson, train)
+        head = {
+            name: trained.pop(name).cpu().numpy() for name in ("weights", "bias", "transitions")
+        }
+        adapter.load_state_dict(trained)
+        self.read.for_slots[lesson.name] = adapter
+        return Tagger(types, **head)
 
     def _solve(self, features: Tensor, rows: Rows) -> KernelFit:
         labels = to_device(intent_numbers(rows), features.device)
         return KernelFit(features, labels, self.settings.sharpness, self.settings.ridge)
 
-    def _owners(self) -> list[str]:
-        """The task of each of the router's columns. Sorted, so that order does not matter."""
-        return [task for task in sorted(self.intents) for _ in self.intents[task]]
+    def _join(self, fit_router: bool = True) -> None:
+        """Make again what spans all tasks."""
+        self.experts.router = None
+        if fit_router:
+            self._fit_router()
+        self._merge()
 
-    def _fit_router(self) -> KernelHead | LocalKernelHead | None:
-        """One head over the intents of all tasks, on their frozen features."""
-        if len(self.experts) < 2:
-            return None
-        owners, heads = self._owners(), {t: self.experts[t].frozen for t in sorted(self.experts)}
-        features = torch.cat([head.anchors for head in heads.values()])
-        labels = torch.cat([head.labels + owners.index(task) for task, head in heads.items()])
-        given = features, labels, self.settings.sharpness, self.settings.ridge
-        return KernelFit(*given).head() if len(heads) <= FITTED_TASKS else LocalKernelHead(*given)
+    def _fit_router(self) -> None:
+        if self.experts.router is None and 1 < len(self.rows) <= FITTED_TASKS:
+            features, labels = (
+                to_device(part, self.context.device) for part in self.experts.anchors()
+            )
+            fit = KernelFit(features, labels, self.settings.sharpness, self.settings.ridge)
+            self.experts.router = fit.head()
 
     def _merge(self) -> None:
         if self.context.protocol != "task":
-            adapter = self._mean_adapter()
-            parts = [self._with_names(self.experts[task].rows) for task in sorted(self.experts)]
-            features = [self.read.once([row.text for row in part], adapter) for part in parts]
-            self.merged = adapter, self._solve(torch.cat(features), tuple(chain(*parts))).head()
-
-    def _mean_adapter(self) -> PrefixAdapter:
-        return average([self.experts[task].adapter for task in sorted(self.experts)])
+            self.read.mean = average([each for _, each in sorted(self.read.for_intents.items())])
+            parts = [self._classified(task) for task in sorted(self.rows)]
+            features = [self.read.merged_features([row.text for row in part]) for part in parts]
+            self.experts.merged = self._solve(torch.cat(features), tuple(chain(*parts))).head()
 
     # Predicting
 
-    def label_scores(self, texts: Sequence[str]) -> Tensor:
-        if self.merged is None:
-            return super().label_scores(texts)
-        adapter, head = self.merged
-        return head(self.read.once(texts, adapter))
-
     def embed(self, texts: Sequence[str], task: str) -> Tensor:
-        return self.read(texts, self.experts[task].adapter)
+        return self.read.features(texts, self.read.for_intents.get(task, NO_MODULES))
 
     def scores(self, texts: Sequence[str], task: str) -> Tensor:
-        return self.experts[task].adapted(self.embed(texts, task))
+        return torch.from_numpy(self.experts.scores(texts, task))
 
-    def route(self, texts: Sequence[str]) -> list[str]:
-        owners = self._owners()
-        self.router = self.router or self._fit_router()
-        if self.router is None:
-            return owners[:1] * len(texts)
-        return [owners[column] for column in self.router(self.read(texts)).argmax(1).tolist()]
+    def predict(self, texts: Sequence[str], task: str) -> list[Prediction]:
+        return self.experts.predict(texts, task)
 
     def serve(self, texts: Sequence[str], task: str | None) -> list[Prediction]:
-        """Two passes through the encoder, however many tasks there are.
+        if task is None:
+            self._fit_router()
+        return self.experts.serve(texts, task)
 
-        The confidence is the frozen head's. An adapter pulls any text towards some
-        intent, and has seen every training row, so that none could calibrate it.
-        """
-        routes = [task] * len(texts) if task else self.route(texts)
-        found: dict[int, Prediction] = {}
-        for name in dict.fromkeys(routes):
-            places = [place for place, route in enumerate(routes) if route == name]
-            some = [texts[place] for place in places]
-            best = self.experts[name].frozen.confidence(self.read(some)).tolist()
-            for place, guess, confidence in zip(
-                places, self.predict(some, name), best, strict=True
-            ):
-                found[place] = guess._replace(confidence=confidence)
-        return [found[place] for place in range(len(texts))]
+    def classify(self, texts: Sequence[str]) -> list[str | None]:
+        return self.experts.classify(texts)
+
+    def rank(self, texts: Sequence[str], task: str | None, count: int) -> list[list[Ranked]]:
+        return self.experts.rank(texts, task, count)
 
     # Saving
 
     def state(self) -> State:
         state = super().state()
-        state.data["rows"] = self.kept_rows()
-        for task, expert in self.experts.items():
-            state.put(f"{digest(task)}/adapter", expert.adapter)
-            expert.adapted.put(state, f"{digest(task)}/adapted")
-            expert.frozen.put(state, f"{digest(task)}/frozen")
-        if isinstance(self.router, KernelHead):
-            self.router.put(state, "router")
-        if self.merged:
-            self.merged[1].put(state, "merged")
+        state.data |= {"rows": self.rows, "slot_types": self.experts.slot_types()}
+        for name, adapters in self._adapters().items():
+            state.put(name, adapters)
+        arrays = self.experts.arrays()
+        state.tensors |= {name: torch.from_numpy(array) for name, array in arrays.items()}
         return state
+
+    def packing(self) -> tuple[Reader, Experts, dict[str, PrefixAdapter]]:
+        self._fit_router()
+        return self.read, self.experts, self._adapters() | {"mean": self.read.mean}
+
+    def _adapters(self) -> dict[str, PrefixAdapter]:
+        """By the names that they are saved under."""
+        kinds = {"adapter": self.read.for_intents, "slot_adapter": self.read.for_slots}
+        return {f"{digest(t)}/{k}": each for k, own in kinds.items() for t, each in own.items()}
 
     def restore(self, state: State) -> None:
         super().restore(state)
 
-        def head(name: str) -> KernelHead:
-            return KernelHead.take(state, name, self.settings.sharpness, self.context.device)
+        def adapter(name: str, rank: int) -> PrefixAdapter:
+            if f"{name}/adapters.0.up.weight" not in state.tensors:
+                return NO_MODULES
+            state.fill(name, modules := self.encoder.new_modules(0, rank))
+            return modules
 
+        settings, read, types = self.settings, self.read, state.data.get("slot_types", {})
         for task, rows in state.data["rows"].items():
-            adapter, name = NO_MODULES, digest(task)
-            if f"{name}/adapter/adapters.0.up.weight" in state.tensors:
-                state.fill(f"{name}/adapter", adapter := self._new_adapter())
-            heads = head(f"{name}/adapted"), head(f"{name}/frozen")
-            self.experts[task] = Expert(rows_from_json(rows), adapter, *heads)
-        self.router = head("router") if "router/weights" in state.tensors else None
-        if "merged/weights" in state.tensors:
-            self.merged = self._mean_adapter(), head("merged")
+            self.rows[task] = rows_from_json(rows)
+            read.for_intents[task] = adapter(f"{digest(task)}/adapter", settings.adapter_rank)
+            if task in types:
+                read.for_slots[task] = adapter(f"{digest(task)}/slot_adapter", settings.tagger_rank)
+        arrays = {name: tensor.cpu().numpy() for name, tensor in state.tensors.items()}
+        self.experts.restore(arrays, self.intents, types)
+        if self.experts.merged:
+            read.mean = average([each for _, each in sorted(read.for_intents.items())])
 
     def footprint(self) -> Footprint:
-        experts = self.experts.values()
+        kinds = self.read.for_intents, self.read.for_slots
+        trained = (sum(size(own[t].parameters()) for own in kinds if t in own) for t in self.rows)
         return Footprint(
-            max((size(expert.adapter.parameters()) for expert in experts), default=0),
+            max(trained, default=0),
             size(self.encoder.parameters()) + size(self.state().tensors.values()),
-            sum(len(expert.rows) for expert in experts),
+            sum(map(len, self.rows.values())),
         )
