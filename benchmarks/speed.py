@@ -4,6 +4,7 @@ python -m benchmarks.speed [PART...] [--device cuda] [--encoder NAME] [--decoder
 """
 
 import argparse
+import os
 import resource
 import tempfile
 import time
@@ -97,6 +98,7 @@ def encoding(bench: Bench) -> Figures:
 
     ONNX Runtime gets rows of one length together, in float32, and so needs no padding.
     """
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
     from huggingface_hub import hf_hub_download
     from sentence_transformers import SentenceTransformer

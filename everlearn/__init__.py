@@ -12,15 +12,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from everlearn.editing.changes import Change, Outcome
     from everlearn.editing.exporting import export
-    from everlearn.editing.learning import learn, remove, rename
+    from everlearn.editing.learning import CheckFailed, learn
+    from everlearn.editing.packing import pack
+    from everlearn.editing.relabelling import remove, rename
     from everlearn.editing.scoring import evaluate
+    from everlearn.loading import load, predict
+    from trainers.answering.answers import Answer
     from trainers.data.task import Example, Slot
     from trainers.errors import InputError
-    from trainers.store.model import Answer, Model, load, predict
+    from trainers.store.model import Model
 
 __all__ = [
     "Answer",
     "Change",
+    "CheckFailed",
     "Example",
     "InputError",
     "Model",
@@ -30,6 +35,7 @@ __all__ = [
     "export",
     "learn",
     "load",
+    "pack",
     "predict",
     "remove",
     "rename",
@@ -37,11 +43,15 @@ __all__ = [
 _MODULES = {
     "everlearn.editing.changes": ("Change", "Outcome"),
     "everlearn.editing.exporting": ("export",),
-    "everlearn.editing.learning": ("learn", "remove", "rename"),
+    "everlearn.editing.learning": ("CheckFailed", "learn"),
+    "everlearn.editing.packing": ("pack",),
+    "everlearn.editing.relabelling": ("remove", "rename"),
     "everlearn.editing.scoring": ("evaluate",),
+    "everlearn.loading": ("load", "predict"),
+    "trainers.answering.answers": ("Answer",),
     "trainers.data.task": ("Example", "Slot"),
     "trainers.errors": ("InputError",),
-    "trainers.store.model": ("Answer", "Model", "load", "predict"),
+    "trainers.store.model": ("Model",),
 }
 
 

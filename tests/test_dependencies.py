@@ -57,3 +57,9 @@ def test_the_pinned_versions_are_allowed():
     for name, allowed in WITH_S3.items():
         [pin] = pins[name]
         assert pin.version in allowed, name
+
+
+def test_the_light_install_asks_for_the_same_versions():
+    lines = (ROOT / "requirements-serve.txt").read_text().splitlines()
+    light = specifiers(line for line in lines if not line.startswith("#"))
+    assert light.items() <= REQUIRED.items() and "torch" not in light

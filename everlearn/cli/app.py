@@ -3,11 +3,12 @@
 import traceback
 from collections.abc import Sequence
 from importlib.metadata import version
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
-from everlearn.cli import catalog, experiments, export, models, results
+from everlearn.cli import answers, catalog, experiments, export, models, results, serving
 from orchestrator.display import say, warn_once
 from orchestrator.outages import as_outage, failure_of_surroundings
 from trainers.errors import InputError
@@ -26,7 +27,7 @@ for command in (
     *(experiments.demo, experiments.run, experiments.study, experiments.sweep),
     *(results.report, results.ui, catalog.data, catalog.methods),
     *(models.learn, models.rename, models.remove),
-    *(models.predict, models.evaluate, export.export),
+    *(answers.predict, answers.evaluate, export.export, serving.pack, serving.serve),
 ):
     app.command()(command)
 
@@ -66,6 +67,13 @@ def _explain(error: Exception) -> int:
         say(f"Error: {outage}", "red")
     elif isinstance(error, InputError):
         say(f"Error: {error}", "red")
+        return 2
+    elif isinstance(error, ModuleNotFoundError) and not find_spec("torch"):
+        say(
+            f"Error: This needs {error.name}. The light install only answers from packed models. "
+            "For the rest, install Everlearn with its dependencies.",
+            "red",
+        )
         return 2
     elif cause := failure_of_surroundings(error):
         say(f"Error: {cause}", "red")

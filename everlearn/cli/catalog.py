@@ -62,7 +62,7 @@ def methods(
     elif name:
         [(title, method)] = found.items()
         out.print(f"{title}: {method['summary']}\nSource: {method['source']}")
-        out.print(f"Family: {method['family']}, for {' and '.join(method['targets'])}")
+        out.print(f"Family: {method['family']}, for {' or '.join(method['targets'])}")
         out.print(f"Protocols: {', '.join(method['protocols'])}")
         out.print(f"Stores: {method['stores']}\n")
         rows = [[key, str(s["default"]), s["description"]] for key, s in method["settings"].items()]

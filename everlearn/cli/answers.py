@@ -1,0 +1,148 @@
+"""The commands that ask a model: `predict` and `evaluate`."""
+
+import json
+import os
+import re
+import select
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from everlearn.cli.catalog import Unused
+from everlearn.cli.models import Device, Files, ModelDir, option
+from everlearn.cli.options import Json, parse_assignment
+from everlearn.cli.output import print_json, print_table
+from orchestrator.display import warn
+from trainers.errors import InputError
+
+if TYPE_CHECKING:
+    from trainers.data.spec import Columns
+
+SHORTENED = "%s are longer than the model's max_tokens, so their ends were not read."
+
+Source = Annotated[str, typer.Argument(help="Plain lines or any data file; - is standard input.")]
+Given = Annotated[str | None, option("The utterances' task. By default the model finds it.")]
+TopK = Annotated[int | None, option("Add a ranking of this many intents.", min=1)]
+Plugin = Annotated[str | None, option("FILE.py:NAME, if a method of your own made the model.")]
+Named = Annotated[list[str] | None, option("Name a column: text_column=NAME.", "--set")]
+Threshold = Annotated[
+    float | None, option("The least confidence in scope, in place of the calibrated one.")
+]
+
+
+def predict(
+    model_dir: ModelDir,
+    file: Source = "-",
+    task: Given = None,
+    threshold: Threshold = None,
+    top_k: TopK = None,
+    assignments: Named = None,
+    method: Plugin = None,
+    device: Device = "cpu",
+    as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
+    workspace: Unused = None,
+    preset: Unused = None,
+) -> None:
+    """Print one line of JSON for each utterance."""
+    from everlearn.loading import load
+    from trainers.data.files import read_utterances
+    from trainers.stream.memory import set_up_memory
+
+    set_up_memory()
+    texts = read_utterances(file, _columns(assignments))
+    model = load(model_dir, device=device, method=method)
+    model.predict([], task, threshold, top_k)  # a wrong option fails before any input is awaited
+    warn_once = cache(warn)
+    try:
+        for batch in _batches(texts, model.batch, _input_waits if file == "-" else lambda: False):
+            answers = model.predict(batch, task, threshold, top_k)
+            print("\n".join(_line(answer.to_json()) for answer in answers), flush=True)
+            if any(answer.shortened for answer in answers):
+                warn_once(SHORTENED % "Some utterances")
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def evaluate(
+    model_dir: ModelDir,
+    files: Files,
+    task: Given = None,
+    threshold: Threshold = None,
+    assignments: Named = None,
+    method: Plugin = None,
+    device: Device = "cpu",
+    as_json: Json = False,
+    workspace: Unused = None,
+    preset: Unused = None,
+) -> None:
+    """Score a model on labelled files. Labels that it never learned count as out of scope."""
+    from everlearn.editing.scoring import evaluate as start
+    from everlearn.loading import load
+
+    model = load(model_dir, device=device, method=method)
+    settings = dict(map(parse_assignment, assignments or ()))
+    scores = start(model, files, task, threshold, settings=settings)
+    if scores["shortened"]:
+        warn(SHORTENED % f"{scores['shortened']:,} row(s)")
+    (print_json if as_json else _show_scores)(scores)
+
+
+def _columns(assignments: list[str] | None) -> "Columns":
+    from trainers.data.spec import Columns
+
+    return Columns.for_model(dict(map(parse_assignment, assignments or ())))
+
+
+def _batches(texts: Iterator[str], size: int, idle: Callable[[], bool]) -> Iterator[list[str]]:
+    """A batch ends early where the input pauses, and before the error of a bad line."""
+    batch: list[str] = []
+    try:
+        for text in texts:
+            batch.append(text)
+            if len(batch) == size or idle():
+                yield batch
+                batch = []
+    except InputError:
+        yield from filter(None, [batch])
+        raise
+    yield from filter(None, [batch])
+
+
+def _line(answer: Mapping[str, Any]) -> str:
+    """JSON in which letters stay readable, and nothing can end a line or command a terminal."""
+    text = json.dumps(answer, ensure_ascii=(sys.stdout.encoding or "").lower() != "utf-8")
+    return re.sub("[\x7f-\x9f\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def _input_waits() -> bool:
+    with suppress(OSError, ValueError):  # not every kind of input can be asked
+        return not select.select([sys.stdin], [], [], 0)[0]
+    return False
+
+
+def _show_scores(scores: Mapping[str, Any]) -> None:
+    from everlearn.editing.changes import listed
+
+    first = {"intent": "Accuracy", "slots": "F1 by slot type", "both": "Mean of the next two"}
+    names = {"rows": "Rows", "score": first[scores["target"]], "intent_score": "Accuracy"}
+    names |= {"slots_score": first["slots"], "macro_f1": "Macro F1 of intents"}
+    names |= {"micro_f1": "Micro F1 of slots", "exact_match": "Wholly right (%)"}
+    names |= {"rejected": "Called out of scope (%)", "auroc": "AUROC"}
+    outside = scores["out_of_scope"]
+    parts = {f"In scope, with the task {'given' if scores['task'] else 'not given'}": scores}
+    if scores["taught"]["rows"]:
+        parts["Taught to the model, so no measure of it"] = scores["taught"]
+    if outside["labels"]:
+        parts[f"Out of scope, never learned: {listed(outside['labels'])}"] = outside
+    for title, part in parts.items():
+        rows = [[name, part[key]] for key, name in names.items() if key in part]
+        print_table(title, ["Measure", "Value"], rows)
+    if types := scores.get("slots"):
+        rows = [[name, found["spans"], found["score"]] for name, found in types.items()]
+        print_table("Slots", ["Type", "Spans", "F1"], rows)
+    if confusions := scores.get("confusions"):
+        print_table("Commonest mistakes", ["Intent", "Taken for", "Rows"], confusions, words=2)

@@ -1,0 +1,67 @@
+"""The commands that put a model to use: `pack` and `serve`."""
+
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from everlearn.cli.answers import Plugin
+from everlearn.cli.catalog import Unused
+from everlearn.cli.models import Device, ModelDir
+from everlearn.cli.options import Json
+from everlearn.cli.output import out, print_json
+from orchestrator.display import printable, warn
+
+OutDir = Annotated[Path, typer.Argument(help="A new folder, or a packed model to replace.")]
+Precision = Annotated[str, typer.Option(help="int8, float32, or auto: int8 where it holds up.")]
+Host = Annotated[str, typer.Option(help="The address to listen on. 0.0.0.0 lets anyone in.")]
+Port = Annotated[int, typer.Option(help="0 takes any that is free.", min=0, max=65535)]
+
+
+def pack(
+    model_dir: ModelDir,
+    out_dir: OutDir,
+    precision: Precision = "auto",
+    as_json: Json = False,
+    workspace: Unused = None,
+) -> None:
+    """Write a small, fast folder that only answers, and needs no torch."""
+    from everlearn.editing.packing import pack as start
+
+    packed = start(model_dir, out_dir, precision=precision)
+    for note in packed.notes:
+        warn(note)
+    if as_json:
+        print_json(asdict(packed))
+    else:
+        text = (
+            f"Agreement with the original: {packed.agreement:.1f}%, on {packed.probes:,} altered "
+            f"training rows.\nThe packed model ({packed.precision}, {packed.megabytes:.0f} MB) is "
+            f"in {packed.model}"
+        )
+        out.print(printable(text), soft_wrap=True)
+
+
+def serve(
+    model_dir: ModelDir,
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    method: Plugin = None,
+    device: Device = "cpu",
+    as_json: Json = False,
+    workspace: Unused = None,
+) -> None:
+    """Answer over HTTP, from a model folder or a packed one."""
+    from everlearn.loading import load
+    from everlearn.runtime import server
+    from everlearn.runtime.current import CurrentModel
+
+    current = CurrentModel(
+        model_dir.expanduser().absolute(), partial(load, device=device, method=method)
+    )
+    with server.listen(host, port) as listener:
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        print_json({"url": url}) if as_json else print(f"Serving at {url} (see /docs)", flush=True)
+        server.serve(current, listener)

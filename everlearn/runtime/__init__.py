@@ -1,0 +1,11 @@
+"""Answering from a packed model, and over HTTP. Nothing here loads torch.
+
+from everlearn.runtime import load
+
+load("assistant-packed").predict("I lost my card").intent
+"""
+
+from everlearn.runtime.model import PackedModel
+
+load = PackedModel.load
+__all__ = ["PackedModel", "load"]

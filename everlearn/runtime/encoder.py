@@ -1,0 +1,104 @@
+"""The packed encoder with its adapters, on ONNX Runtime."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from trainers.answering.spans import Words
+from trainers.answering.text import Wording
+from trainers.hashing import digest
+
+BATCH_TOKENS = 512
+MOST_THREADS = 8
+
+
+class OnnxReader:
+    """As `answering.experts.Reading`. Only rows of one length share a batch, so none is padded."""
+
+    def __init__(
+        self, graph: bytes, tokenizer: str, wording: Wording, arrays: Mapping[str, np.ndarray]
+    ) -> None:
+        self.session, self.wording = _session(graph), wording
+        self.tokenizer = Tokenizer.from_str(tokenizer)
+        self.tokenizer.encode_special_tokens = True
+        inputs = {each.name: each.shape for each in self.session.get_inputs() if each.name != "ids"}
+        self.no_adapter = {
+            name: np.zeros([size if isinstance(size, int) else 1 for size in shape], np.float32)
+            for name, shape in inputs.items()
+        }
+        self.adapters: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+        for key, array in arrays.items():
+            if (name := key.rpartition("/"))[2] in inputs:
+                self.adapters[name[0]][name[2]] = array
+        self._encodings: dict[str, Any] = {}
+        self._features: dict[tuple[str, str], np.ndarray] = {}
+        """Of the texts in `_encodings`, by adapter: a ranking asks for them again."""
+
+    def frozen(self, texts: Sequence[str]) -> np.ndarray:
+        return self._embed(texts, "")
+
+    def merged(self, texts: Sequence[str]) -> np.ndarray:
+        return self._embed(texts, "mean")
+
+    def adapted(
+        self, task: str, texts: Sequence[str], words: Words
+    ) -> tuple[np.ndarray, np.ndarray]:
+        key = digest(task)
+        states = self._run(words.tokens, f"{key}/slot_adapter", "states")
+        firsts = [row[places] for row, places in zip(states, words.firsts, strict=True)]
+        return self._embed(texts, f"{key}/adapter"), np.concatenate(firsts or [np.empty(0)])
+
+    def words(self, rows: Sequence[Sequence[str]]) -> Words:
+        return Words.of(rows, self.tokenizer, self.wording)
+
+    def shortened(self, texts: Sequence[str]) -> list[bool]:
+        return [bool(encoding.overflowing) for encoding in self._encode(texts)]
+
+    def _encode(self, texts: Sequence[str]) -> list[Any]:
+        if not all(text in self._encodings for text in texts):
+            encodings = self.tokenizer.encode_batch_fast(self.wording(texts))
+            self._encodings, self._features = dict(zip(texts, encodings, strict=True)), {}
+        return [self._encodings[text] for text in texts]
+
+    def _embed(self, texts: Sequence[str], adapter: str) -> np.ndarray:
+        self._encode(texts)
+        adapter = adapter if adapter in self.adapters else ""
+        new = [text for text in dict.fromkeys(texts) if (adapter, text) not in self._features]
+        found = self._run([self._encodings[text].ids or [0] for text in new], adapter, "features")
+        self._features |= {(adapter, t): row[0] for t, row in zip(new, found, strict=True)}
+        return np.array([self._features[adapter, text] for text in texts])
+
+    def _run(self, rows: Sequence[Sequence[int]], adapter: str, output: str) -> list[np.ndarray]:
+        """Each row's part of that output."""
+        weights, by_length = self.adapters.get(adapter, self.no_adapter), defaultdict(list)
+        for place, row in enumerate(rows):
+            by_length[len(row)].append(place)
+        found: dict[int, np.ndarray] = {}
+        for length, places in by_length.items():
+            size = max(1, BATCH_TOKENS // length)
+            for batch in (places[start : start + size] for start in range(0, len(places), size)):
+                ids = np.array([rows[place] for place in batch], np.int64)
+                [result] = self.session.run([output], {"ids": ids, **weights})
+                found |= zip(batch, result.reshape(len(batch), -1, result.shape[-1]), strict=True)
+        return [found[place] for place in range(len(rows))]
+
+
+def _session(graph: bytes) -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or its import would report to Microsoft
+    import onnxruntime
+
+    options, threads = onnxruntime.SessionOptions(), os.environ.get("OMP_NUM_THREADS", "")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    options.intra_op_num_threads = (
+        int(threads) if threads.isdecimal() else min(cores or 1, MOST_THREADS)
+    )
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # NumPy runs between
+    options.log_severity_level = 3
+    slow = ["SkipLayerNormFusion"]  # its kernel takes several times as long as its two parts
+    return onnxruntime.InferenceSession(
+        graph, options, ["CPUExecutionProvider"], disabled_optimizers=slow
+    )
