@@ -15,7 +15,7 @@ from orchestrator.launch.channel import Channel, Status, Stream, read_record
 from orchestrator.launch.cluster import connect
 from orchestrator.launch.launcher import Ends, is_finished, launch
 from orchestrator.plan import Planner
-from orchestrator.tracking.jobs import close_runs
+from orchestrator.tracking.jobs import close_runs, open_job
 from orchestrator.tracking.runs import Entry
 from orchestrator.tracking.streams import log_final_model, log_stream, stream_params
 from orchestrator.tracking.tracker import Tracker
@@ -109,7 +109,7 @@ class Session:
 
             queue = self.stack.enter_context(worker_pool(self.channel, self.slots, streams))
             self.channel = replace(self.channel, queue=queue)
-        self.tracker.put("the job", lambda runs: runs.reopen(self.root))
+        self.tracker.put("the job", partial(open_job, entry=self.root))
 
     def send_tasks(self) -> None:
         self.channel.send(self.planner.tasks())

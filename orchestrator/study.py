@@ -70,11 +70,9 @@ def study(config: StudyConfig) -> Outcome:
         if sum(map(len, job.arms.values())) > sum(map(len, streams.values())):
             whole = analyse_study(job.records(session.store), job.against)
             say(f"These runs extend {job.name}. MLflow and the report show the whole study.")
-        count = sum(len(method["runs"]) for method in whole["methods"].values())
-        files, tags = {"study.json": json.dumps(whole, indent=1)}, {"arms": ", ".join(job.arms)}
-        summary = partial(log_summary, entry=root, store=session.store, analysis=whole, tags=tags)
-        failed = bool(session.problems)
-        session.tracker.put("the study", partial(summary, step=count, files=files, failed=failed))
+        files, failed = {"study.json": json.dumps(whole, indent=1)}, bool(session.problems)
+        summary = partial(log_summary, entry=root, files=files, tags={"arms": ", ".join(job.arms)})
+        session.tracker.put("the study", partial(summary, failed=failed))
     add_run_ids(session, analysis, streams)
     for label, method in analysis["methods"].items() if config.tune else ():
         found = job.tuning.get(label, Sweep())

@@ -72,12 +72,8 @@ def sweep(config: SweepConfig) -> Outcome:
         logged = [search.logged(trial).describe() for trial in found.trials]
         files["trials.json"] = json.dumps(logged, indent=1)
         job.write(session.store)
-        summary = partial(log_summary, entry=root, store=session.store, analysis=analysis)
-        failed = bool(session.problems)
-        step = len(found.trials) + sum(map(len, streams.values()))
-        session.tracker.put(
-            "the sweep", partial(summary, step=step, files=files, tags=tags, failed=failed)
-        )
+        summary = partial(log_summary, entry=root, files=files, tags=tags)
+        session.tracker.put("the sweep", partial(summary, failed=bool(session.problems)))
     if analysis:
         add_run_ids(session, analysis, streams)
     document: dict[str, Any] = {"run_id": job.run_id, **found.describe(), "best": winner}

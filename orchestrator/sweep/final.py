@@ -43,9 +43,8 @@ def choose(search: Search, cells: Sequence[Cell]) -> tuple[Arm, StreamSpec]:
     search.session.run(turns, f"The final of {search.root.name}", may_fail=True)
     sweep.final = [_finalist(search, *pair) for pair in zip(numbers, groups, strict=True)]
     for entry, finalist in zip(entries, sweep.final, strict=True):
-        search.session.tracker.put(
-            entry.id, partial(log_finalist, entry=entry, value=finalist.value)
-        )
+        action = partial(log_finalist, entry=entry, finalist=finalist, sweep=sweep)
+        search.session.tracker.put(entry.id, action)
 
     *others, last = sweep.final
     best = race.winner(

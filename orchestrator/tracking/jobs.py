@@ -1,71 +1,91 @@
-"""What MLflow shows of a study, a sweep and its trials."""
+"""What MLflow shows of a job, and of the trials, finalists and tunings in it."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrator.jobs import Sweep, Trial
+from orchestrator.jobs import Finalist, Sweep, Trial
+from orchestrator.report.results import Result, read_results
+from orchestrator.statistics.tables import ranked
+from orchestrator.tracking.descriptions import describe_job, outcome, winner
+from orchestrator.tracking.metrics import final_metrics, search_metrics, winner_metrics
+from orchestrator.tracking.overview import RESULT, list_job, store_overview
 from orchestrator.tracking.runs import Entry, Runs
+from orchestrator.tracking.views import store_job_views
 from trainers.hashing import digest
-from trainers.store.storage import Store
+from trainers.stream.metrics import Scores
 
 TRIAL_STATUSES = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 FIGURES = ("mean", "aopd", "mopd", "order_variance", "seed_variance")
+REPORTED = "everlearn.reported"
 
 
 def log_trial(runs: Runs, entry: Entry, trial: Trial, sweep: Sweep) -> None:
     run = runs.open(entry)
+    completed = run.logged != trial.state == "complete"
     if run.logged != trial.state and trial.state != "running":
-        values = list(zip(sweep.objectives, trial.values, strict=False))
+        values = zip(sweep.objectives, trial.values, strict=False)
         assert entry.parent
         runs.log(runs.open(entry.parent), [(f"trials/{n}", y, trial.number) for n, y in values])
-        points = [(f"dev/{name}", value, 0) for name, value in values]
+        streams = trial.streams if completed else []
+        metrics = search_metrics(runs.store, sweep, streams, trial.values)
+        points = [(name, value, 0) for name, value in metrics.items()]
         points += [("dev/progress", value, step) for step, value in trial.progress]
         tags = {"state": trial.state} | ({"error": trial.error} if trial.error else {})
         if run.logged == "failed":  # in an outage
             runs.forget_error(run)
         runs.log(run, points, tags=tags, logged=trial.state)
     runs.set_status(run, TRIAL_STATUSES.get(trial.state, "RUNNING"))
+    if completed and entry.parent and not entry.parent.parent:
+        list_job(runs.client, runs.client.get_run(runs.open(entry.parent).id))
 
 
-def log_finalist(runs: Runs, entry: Entry, value: float | None) -> None:
-    run = runs.open(entry)
-    runs.log(run, [("dev/score", value, 0)])
-    runs.set_status(run, "FAILED" if value is None else "FINISHED")
+def log_finalist(runs: Runs, entry: Entry, finalist: Finalist, sweep: Sweep) -> None:
+    run, values = runs.open(entry), [] if finalist.value is None else [finalist.value]
+    runs.revise(run, search_metrics(runs.store, sweep, finalist.streams, values), {})
+    runs.set_status(run, "FINISHED" if values else "FAILED")
 
 
 def log_tuning(runs: Runs, entry: Entry, sweep: Sweep) -> None:
     """What one arm of a study chose."""
     run, best = runs.open(entry), sweep.describe_best()
-    chosen = {f"chosen.{name}": value for name, value in best["params"].items()}
-    runs.log(run, [("dev/score", best["value"], 0)], tags=chosen | {"best_trial": sweep.best})
+    tags = {f"chosen.{name}": value for name, value in best["params"].items()}
+    tags |= {"best_trial": sweep.best, RESULT: winner(sweep)}
+    runs.revise(run, winner_metrics(runs.store, sweep), tags)
     runs.set_status(run, "FINISHED" if sweep.completed() else "FAILED")
 
 
+def open_job(runs: Runs, entry: Entry) -> None:
+    runs.set_status(runs.open(entry), "RUNNING")
+    log_job(runs, entry)
+
+
+def log_job(runs: Runs, entry: Entry) -> Result:
+    """The job's description and config, its saved views, and its rows in the overview."""
+    run, [result] = runs.open(entry), read_results(runs.store, [runs.job])
+    configs = list(result.job.config_files().items())
+    for name, text in configs:
+        runs.client.log_text(run.id, text, "config.yaml" if name == configs[-1][0] else name)
+    links = store_job_views(runs, result.job, run.id)
+    runs.describe(run, describe_job(runs.workspace, result, links))
+    runs.log(run, tags={RESULT: outcome(result)})
+    list_job(runs.client, runs.client.get_run(run.id))
+    store_overview(runs.client, runs.experiment)
+    return result
+
+
 def log_summary(
-    runs: Runs,
-    entry: Entry,
-    store: Store,
-    analysis: Mapping[str, Any] | None,
-    step: int,
-    files: Mapping[str, str],
-    failed: bool,
-    tags: Mapping[str, Any] | None = None,
+    runs: Runs, entry: Entry, files: Mapping[str, str], tags: Mapping[str, Any], failed: bool
 ) -> None:
-    """A job's figures, files and report. `step` counts its trials and runs, as a job may grow."""
+    """The figures, the files and the report of a study or a sweep that has ended."""
     from orchestrator.report.page import render_report
 
-    run = runs.open(entry)
-    points = [
-        (f"{label}/{name}", method[name], step)
-        for label, method in (analysis["methods"] if analysis else {}).items()
-        for name in FIGURES
-    ]
-    if run.logged != (version := digest(points, step, files)):
-        for name, text in files.items():
+    run, result = runs.open(entry), log_job(runs, entry)
+    metrics = _job_metrics(runs, result)
+    version = digest(metrics, files)
+    if runs.client.get_run(run.id).data.tags.get(REPORTED) != version:
+        for name, text in {**files, "report.html": render_report([result.without_text()])}.items():
             runs.client.log_text(run.id, text, name)
-        page = render_report(store, [runs.job], for_mlflow=True)
-        runs.client.log_text(run.id, page, "report.html")
-        runs.log(run, points, tags=tags, logged=version)
+    runs.revise(run, metrics, {**tags, REPORTED: version})
     runs.set_status(run, "FAILED" if failed else "FINISHED")
 
 
@@ -74,3 +94,14 @@ def close_runs(runs: Runs, status: str) -> None:
     for run in runs.known.values():
         if run.status == "RUNNING":
             runs.set_status(run, status)
+
+
+def _job_metrics(runs: Runs, result: Result) -> Scores:
+    """Those of a study's leading method or of a sweep's winner, and a few for each arm."""
+    methods, sweep = result.analysis["methods"], result.job.sweep
+    leader = "best" if sweep else next(iter(ranked(result.analysis)), "")
+    found = final_metrics(result.arms.get(leader, ()))
+    if sweep:  # on dev, what it won with
+        found = {name: value for name, value in found.items() if not name.startswith("dev/")}
+        found = winner_metrics(runs.store, sweep) | found
+    return found | {f"{k}/{name}": each[name] for k, each in methods.items() for name in FIGURES}

@@ -1,20 +1,33 @@
 """Logging a stream's model to MLflow."""
 
+import os
+import re
+import shutil
 import warnings
 from collections.abc import Collection
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from orchestrator.display import warn_once
+from orchestrator.passwords import hide_passwords
+from orchestrator.tracking.metrics import final_metrics
+from orchestrator.tracking.runs import Entry, Runs
 from trainers.data.task import Task
+from trainers.hashing import digest
 from trainers.store.export import export_stream
+from trainers.store.folder import Folder
 from trainers.store.storage import Store
 from trainers.store.without_rows import export_without_rows
 from trainers.stream.record import Record
 
-NAME = "model"
+IN_RUN = "model"
+"""The model's folder among its run's artifacts."""
+BACKBONES, LAST = "backbones", "complete"
+"""The folder among an experiment's artifacts, and the file that ends each upload into it."""
+LONGEST_NAME = 200
 NOT_LOGGED = (
     "%s cannot answer without your rows, so its model is not logged to MLflow. "
     "`everlearn export` gives it."
@@ -22,15 +35,18 @@ NOT_LOGGED = (
 
 
 def log_model(
-    client: Any, run_id: str, record: Record, folder: Store, private: Collection[Task] = ()
+    runs: Runs, entry: Entry, record: Record, folder: Store, private: Collection[Task] = ()
 ) -> None:
-    """Log the stream in `folder` as a pyfunc model, which `runs:/RUN_ID/model` then names.
+    """Log the stream in `folder` as a named pyfunc model, and as `runs:/RUN_ID/model`.
 
     It holds no row of the `private` tasks. A model that cannot answer without them is not logged.
     """
     from mlflow.entities import LoggedModelOutput
 
-    experiment = client.get_run(run_id).info.experiment_id
+    client, run, step = runs.client, runs.open(entry), len(record.stages)
+    title = f"{entry.name}, {entry.parent.name}" if entry.parent else entry.name
+    name = re.sub("[/:.%\"']", "_", title)[:LONGEST_NAME]  # MLflow refuses these signs
+    params = {key: str(value) for key, value in {**runs.shared_params, **entry.params}.items()}
     # MLflow's advice on type hints and input examples is for us, not for users. It evades filters.
     with TemporaryDirectory() as scratch, warnings.catch_warnings(record=True):
         exported, saved = Path(scratch, "folder"), Path(scratch, "saved")
@@ -39,14 +55,71 @@ def log_model(
         elif not export_without_rows(record, folder, exported, private):
             warn_once(NOT_LOGGED % record.spec.method)
             return
-        _save(record, exported, saved)
-        model_id = client.create_logged_model(experiment, NAME, run_id).model_id
-        client.log_model_artifacts(model_id, str(saved))
-    client.finalize_logged_model(model_id, "READY")
-    client.log_outputs(run_id, [LoggedModelOutput(model_id, len(record.stages))])
+        _save(record, exported, saved, _move_backbone(runs, Folder(exported)))
+        model = client.create_logged_model(runs.experiment, name, run.id, params=params)
+        client.log_model_artifacts(model.model_id, str(saved))
+        if not _link(model.artifact_location, client.get_run(run.id).info.artifact_uri):
+            client.log_artifacts(run.id, str(saved), IN_RUN)
+    points = [(metric, value, step) for metric, value in final_metrics([record]).items()]
+    runs.log(run, points, model=model.model_id)
+    client.finalize_logged_model(model.model_id, "READY")
+    client.log_outputs(run.id, [LoggedModelOutput(model.model_id, step)])
 
 
-def _save(record: Record, exported: Path, path: Path) -> None:
+def delete_models(client: Any, run_id: str) -> None:
+    """A run's models, with their files on this disk, which MLflow would keep."""
+    run = client.get_run(run_id).info
+    models = client.search_logged_models([run.experiment_id], f"source_run_id = '{run_id}'")
+    for uri in f"{run.artifact_uri}/{IN_RUN}", *(model.artifact_location for model in models):
+        if (path := _on_disk(uri)) and path.exists():
+            shutil.rmtree(path)
+    for model in models:
+        client.delete_logged_model(model.model_id)
+
+
+def _move_backbone(runs: Runs, folder: Folder) -> dict[str, str]:
+    """Out of the folder and, once for all models, into the experiment. Says where it went."""
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    manifest = folder.manifest()
+    copy, root = folder.path / manifest.backbone, runs.client.get_experiment(runs.experiment)
+    files = [held for name, held in manifest.files.items() if name.startswith(manifest.backbone)]
+    path = f"{BACKBONES}/{digest(sorted(files))}"
+    artifacts = get_artifact_repository(root.artifact_location, runs.workspace.tracking_uri)
+    with runs.workspace.setup_lock():
+        if f"{path}/{LAST}" not in {file.path for file in artifacts.list_artifacts(path)}:
+            artifacts.log_artifacts(str(copy), path)
+            (copy / LAST).write_text(manifest.settings["backbone"], "utf-8")
+            artifacts.log_artifact(str(copy / LAST), path)
+    shutil.rmtree(copy)
+    return {
+        "name": manifest.settings["backbone"],
+        "revision": manifest.revision,
+        "experiment": runs.experiment,
+        "artifacts": hide_passwords(root.artifact_location),
+        "path": path,
+        "last": LAST,
+        "folder": manifest.backbone,
+    }
+
+
+def _link(model: str, run: str) -> bool:
+    """Give the run the model's files as hard links, which take no space. False if it cannot."""
+    if (source := _on_disk(model)) and (target := _on_disk(run)):
+        with suppress(OSError):
+            shutil.copytree(source, target / IN_RUN, copy_function=os.link)
+            return True
+        shutil.rmtree(target / IN_RUN, ignore_errors=True)
+    return False
+
+
+def _on_disk(uri: str) -> Path | None:
+    from mlflow.utils.file_utils import local_file_uri_to_path
+
+    return Path(local_file_uri_to_path(uri)) if uri.startswith("file:") else None
+
+
+def _save(record: Record, exported: Path, path: Path, backbone: dict[str, str]) -> None:
     """The model is saved as code, so nothing is pickled. A user's method file goes with it."""
     import mlflow.pyfunc
     from mlflow.models import ModelSignature
@@ -59,7 +132,7 @@ def _save(record: Record, exported: Path, path: Path) -> None:
         str(path),
         python_model=str(Path(__file__).with_name("pyfunc_script.py")),
         artifacts={"folder": str(exported), **plugin},
-        model_config={"method": name if plugin else record.spec.method},
+        model_config={"method": name if plugin else record.spec.method, "backbone": backbone},
         signature=ModelSignature(Schema(inputs)),
         pip_requirements=[f"{each}=={version(each)}" for each in ("everlearn", "mlflow")],
     )

@@ -1,21 +1,44 @@
 """The code that is saved in each MLflow model, and run by whatever loads it."""
 
 from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import mlflow
 
 import everlearn
+from trainers.store.backbone_copy import copy_pretrained
+
+
+def link_backbone(place: Path, about: dict[str, str]) -> None:
+    """The experiment's one copy or, where that is out of reach, the pretrained model itself."""
+    with suppress(Exception):  # each kind of artifact store has errors of its own
+        root = about["artifacts"]
+        if mlflow.is_tracking_uri_set():  # the workspace may have moved
+            root = mlflow.get_experiment(about["experiment"]).artifact_location
+        download = None if root.startswith("file:") else str(place.parent / "download")
+        copy = mlflow.artifacts.download_artifacts(f"{root}/{about['path']}", dst_path=download)
+        if Path(copy, about["last"]).is_file():
+            place.symlink_to(copy)
+    if not place.exists():
+        copy_pretrained(about["name"], about["revision"], place)
 
 
 class Pyfunc(mlflow.pyfunc.PythonModel):
     """Takes a column `text`, and optionally `task`. Answers as `everlearn predict` does."""
 
     def load_context(self, context: Any) -> None:
-        method = context.model_config["method"]
+        method, backbone = context.model_config["method"], context.model_config["backbone"]
         if file := context.artifacts.get("method"):
             method = f"{file}:{method}"
-        self.model = everlearn.load(context.artifacts["folder"], method=method)
+        self.scratch = TemporaryDirectory()
+        folder = Path(self.scratch.name)
+        for part in Path(context.artifacts["folder"]).resolve().iterdir():
+            (folder / part.name).symlink_to(part)
+        link_backbone(folder / backbone["folder"], backbone)
+        self.model = everlearn.load(folder, method=method)
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         # MLflow would take annotations here for the model's schema.

@@ -1,16 +1,21 @@
 """A job's MLflow runs. Every operation can be repeated after a crash without doubling anything."""
 
 import itertools
+import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+from orchestrator.jobs import Job
 from orchestrator.workspace import Workspace
 from trainers.hashing import digest
+from trainers.stream.metrics import Scores
 
-JOB, ID, LOGGED = "everlearn.job", "everlearn.id", "everlearn.logged"
+JOB, ID, KIND, LOGGED = "everlearn.job", "everlearn.id", "everlearn.kind", "everlearn.logged"
+PARENT, DESCRIPTION, DESCRIBED = "mlflow.parentRunId", "mlflow.note.content", "everlearn.described"
 LONGEST_NAME, DIGEST_DIGITS = 250, 8
 Point = tuple[str, float | None, int]
 """A metric's name, value and step."""
@@ -40,33 +45,31 @@ class Run:
 class Runs:
     def __init__(self, workspace: Workspace, job: str) -> None:
         self.client = workspace.client()
-        self.job = job
+        self.workspace, self.store, self.job = workspace, workspace.store, job
         with workspace.setup_lock():
             self.experiment = self._experiment(workspace)
-        self.known: dict[str, Run] = {}
-        page = None
-        while page is None or page.token:
-            page = self.client.search_runs(
-                [self.experiment], f"tags.`{JOB}` = '{job}'", page_token=page and page.token
-            )
-            self.known |= {run.data.tags[ID]: _run(run) for run in page}
+        found = search(self.client, self.experiment, f"tags.`{JOB}` = '{job}'")
+        self.known = {run.data.tags[ID]: _run(run) for run in found}
+
+    @cached_property
+    def shared_params(self) -> dict[str, str]:
+        """What all the job's runs have: the data, and any subset of it."""
+        job = Job.read(self.store, self.job)
+        return job.model_dump(include={"benchmark", "subset"}, exclude_defaults=True) if job else {}
 
     def open(self, entry: Entry) -> Run:
         """The entry's run, made with its parents if need be."""
         if entry.id not in self.known:
-            tags = {JOB: self.job, ID: entry.id, "everlearn.kind": entry.kind}
+            tags = {JOB: self.job, ID: entry.id, KIND: entry.kind}
             tags["mlflow.source.name"] = "everlearn"
             if entry.parent:
-                tags["mlflow.parentRunId"] = self.open(entry.parent).id
+                tags[PARENT] = self.open(entry.parent).id
             made = self.client.create_run(self.experiment, tags=tags, run_name=entry.name)
             self.known[entry.id] = _run(made)
         run = self.known[entry.id]
         if not run.logged:
-            self.log(run, params=entry.params, logged="0")
+            self.log(run, params={**self.shared_params, **entry.params}, logged="0")
         return run
-
-    def reopen(self, entry: Entry) -> None:
-        self.set_status(self.open(entry), "RUNNING")
 
     def log(
         self,
@@ -75,19 +78,46 @@ class Runs:
         params: Mapping[str, Any] | None = None,
         tags: Mapping[str, Any] | None = None,
         logged: str | None = None,
+        model: str | None = None,
     ) -> None:
-        """All points bear the run's starting time, so MLflow drops one that it already has."""
+        """All points bear the run's starting time, so MLflow drops one that it already has.
+
+        They count for the logged model with the id `model` too.
+        """
         from mlflow.entities import Metric, Param, RunTag
 
         self.client.log_batch(
             run.id,
-            [Metric(safe(name), y, run.started, step) for name, y, step in points if y is not None],
+            [
+                Metric(safe(n), y, run.started, step, model)
+                for n, y, step in points
+                if y is not None
+            ],
             [Param(safe(name), str(value)) for name, value in (params or {}).items()],
             [RunTag(safe(name), str(value)) for name, value in (tags or {}).items()],
         )
         if logged is not None:
             self.client.set_tag(run.id, LOGGED, logged)
             run.logged = logged
+
+    def revise(self, run: Run, metrics: Scores, tags: Mapping[str, Any]) -> None:
+        """Log figures that change if the job grows. Each change takes a step, from 0.
+
+        MLflow deletes no metric, so one that no longer has a value becomes NaN.
+        """
+        count, _, before = run.logged.partition(" ")
+        if before != (now := digest(metrics, tags)):
+            held = self.client.get_run(run.id).data.metrics if before else {}
+            gone = {name: math.nan for name in held if not name.startswith("trials/")}
+            values = gone | {safe(name): y for name, y in metrics.items() if y is not None}
+            points = [(name, y, int(count)) for name, y in values.items()]
+            self.log(run, points, tags=tags, logged=f"{int(count) + 1} {now}")
+
+    def describe(self, run: Run, text: str) -> None:
+        """Write the run's description, unless a user has written or edited it."""
+        tags = self.client.get_run(run.id).data.tags
+        if DESCRIPTION not in tags or tags.get(DESCRIBED) == digest(tags[DESCRIPTION]):
+            self.log(run, tags={DESCRIPTION: text, DESCRIBED: digest(text)})
 
     def forget_error(self, run: Run) -> None:
         """That of an earlier attempt."""
@@ -126,6 +156,14 @@ def find_experiment(client: Any) -> tuple[str, str | None]:
     while (found := client.get_experiment_by_name(name)) and found.lifecycle_stage != "active":
         name = f"{base}-{next(numbers)}"  # a deleted experiment keeps its name
     return name, found.experiment_id if found else None
+
+
+def search(client: Any, experiment: str, condition: str) -> Iterator[Any]:
+    """All the runs that meet the condition, the latest first."""
+    page = None
+    while page is None or page.token:
+        page = client.search_runs([experiment], condition, page_token=page and page.token)
+        yield from page
 
 
 def safe(name: str) -> str:

@@ -9,6 +9,9 @@ from typing import Any
 
 from orchestrator.launch.channel import Status, read_record
 from orchestrator.privacy import error_without_text, record_without_text, traceback_without_text
+from orchestrator.tracking.descriptions import describe_stream
+from orchestrator.tracking.jobs import log_job
+from orchestrator.tracking.metrics import final_metrics
 from orchestrator.tracking.runs import Entry, Point, Run, Runs
 from trainers.data.task import Task
 from trainers.store.storage import Store
@@ -18,6 +21,8 @@ from trainers.stream.spec import StreamSpec
 LIBRARIES = ("everlearn", "torch", "transformers", "peft", "ray", "optuna", "mlflow", "numpy")
 STATUSES = {None: "RUNNING", "finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 ALL = "all"
+LONGEST_TASK = 500
+"""Letters in the name of one of MLflow's data sets."""
 
 
 def stream_params(spec: StreamSpec) -> dict[str, Any]:
@@ -32,6 +37,8 @@ def log_stream(
     """Bring the entry's run up to date with the stream's record. `private` data gives no text."""
     run, record = runs.open(entry), read_record(store, spec)
     if run.logged != ALL:
+        if run.logged == "0":
+            _log_datasets(runs, run, spec)
         tags = _provenance(store, spec, record)
         if status.error:
             tags["error"], trace = _error(stream_folder(store, spec.key), status.error, private)
@@ -41,6 +48,8 @@ def log_stream(
         runs.log(run, points, tags=tags, logged=str(max(done, int(run.logged))))
         if record and record.finished:
             _log_result(runs, run, record_without_text(record) if private else record)
+    if run.logged == ALL and not entry.parent:
+        log_job(runs, entry)
     runs.set_status(run, "FINISHED" if run.logged == ALL else STATUSES[status.end])
 
 
@@ -50,11 +59,11 @@ def log_final_model(
     folder = stream_folder(store, spec.key)
     run, record = runs.open(entry), read_record(store, spec)
     if record and record.finished and not runs.client.get_run(run.id).outputs.model_outputs:
-        from orchestrator.tracking.models import log_model
+        from orchestrator.tracking.models import delete_models, log_model
 
-        _delete_unfinished_models(runs, run)
+        delete_models(runs.client, run.id)  # an unfinished one may be what filled the disk
         record.spec = spec  # a user's method may have moved since
-        log_model(runs.client, run.id, record, folder, private)
+        log_model(runs, entry, record, folder, private)
 
 
 def locate(store: Store, spec: StreamSpec) -> dict[str, str]:
@@ -62,15 +71,14 @@ def locate(store: Store, spec: StreamSpec) -> dict[str, str]:
     return {"everlearn.stream": spec.key, "everlearn.storage": store.root}
 
 
-def _delete_unfinished_models(runs: Runs, run: Run) -> None:
-    """With their files on this disk, which MLflow would keep: they may be what filled it."""
-    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+def _log_datasets(runs: Runs, run: Run, spec: StreamSpec) -> None:
+    """Each task by its name and its digest, and nothing of its rows."""
+    from mlflow.entities import Dataset, DatasetInput, InputTag
 
-    own = f"source_run_id = '{run.id}'"
-    for model in runs.client.search_logged_models([runs.experiment], own):
-        if model.artifact_location.startswith("file:"):
-            get_artifact_repository(model.artifact_location).delete_artifacts()
-        runs.client.delete_logged_model(model.model_id)
+    source = json.dumps({"tags": runs.shared_params})
+    context = [InputTag("mlflow.data.context", "training")]
+    tasks = [Dataset(task[:LONGEST_TASK], spec.data[task], "code", source) for task in spec.order]
+    runs.client.log_inputs(run.id, [DatasetInput(task, context) for task in tasks])
 
 
 def _error(folder: Store, message: str, private: bool) -> tuple[str, str]:
@@ -147,8 +155,8 @@ def _log_result(runs: Runs, run: Run, record: Record) -> None:
     tables = [f"{split}_matrix.json" for split in _splits(record)]
     tables += ["pseudo_samples.json"] * bool(samples)
     listed = json.dumps([{"path": name, "type": "table"} for name in tables])
-    metrics = record.metrics(_splits(record)[-1])
-    points = [(name, value, len(order)) for name, value in metrics.items()]
+    points = [(name, value, len(order)) for name, value in final_metrics([record]).items()]
+    runs.describe(run, describe_stream(record))
     runs.log(run, points, tags={"mlflow.loggedArtifacts": listed}, logged=ALL)
 
 

@@ -12,6 +12,7 @@ import pytest
 
 from orchestrator.jobs import Sweep, read_jobs
 from orchestrator.sweep.ledger import Ledger
+from orchestrator.tracking.overview import LISTED, PLACE, opening_address
 from orchestrator.workspace import Workspace
 from tests.model_fixtures import SAMPLES
 from tests.orchestrator.harness import check_runs
@@ -88,4 +89,8 @@ def test_it_is_reported_and_mlflow_finds_its_files_in_the_new_place(old, command
     assert (old.folder / "artifacts" / sweep.info.run_id / "artifacts" / "workspace.html").exists()
     models = client.search_logged_models([run.info.experiment_id])
     assert [model.artifact_location.startswith(old.artifacts) for model in models] == [True, True]
+    opening_address(client)
+    listed = client.search_runs([run.info.experiment_id], LISTED, order_by=[f"tags.`{PLACE}`"])
+    names = [each.info.run_name for each in listed]
+    assert (names[0], names[1], names[-1]) == (sweep.info.run_name, "trial 0", run.info.run_name)
     assert sorted(path.name for path in here.iterdir()) == [old.folder.parent.name, "tables"]

@@ -15,7 +15,7 @@ ROWS = "text,intent\nhello,greet\n"
 
 @pytest.fixture(autouse=True)
 def job(workspace, monkeypatch):
-    monkeypatch.setattr("orchestrator.report.page.DETAILED", 0)  # figures take seconds
+    monkeypatch.setattr("orchestrator.report.results.DETAILED", 0)  # figures take seconds
     save(workspace.store, "run", "a run", {"m": [record("ab", [[90], [70, 80]])]})
 
 
@@ -29,6 +29,7 @@ def contents(folder):
         ("tasks.csv", "--tables ."),
         ("tasks.parquet", "--tables ."),
         ("tables.tex", "--tables ."),
+        ("a-run-tasks.tex", "--tables ."),
         ("index.html", "--output index.html"),
         ("report.html", "--workspace . --storage everlearn-runs"),
     ],
@@ -56,7 +57,8 @@ def test_a_report_replaces_its_own_files(command, workspace, here):
     before = contents(here)
     save(workspace.store, "run", "another", {"m": [record("ab", [[50], [40, 60]], seed=1)]})
     command("report", "--tables", ".", "--output", "link.html")
-    assert all(content != before[path] for path, content in contents(here).items())
+    unchanged = [path.name for path, content in before.items() if content == path.read_bytes()]
+    assert all(name.startswith("a-run-") for name in unchanged)
     assert (here / "link.html").is_symlink()
 
 

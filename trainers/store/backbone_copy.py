@@ -42,6 +42,11 @@ def copy_backbone(backbone: Backbone, copy: Path) -> None:
             os.fsync(written.fileno())
 
 
+def copy_pretrained(name: str, revision: str, copy: Path) -> None:
+    """The code saved in MLflow's models calls this, so it must keep its name and its place."""
+    copy_backbone(Backbone.find(name, revision), copy)
+
+
 def _write_sentence_files(backbone: Backbone, config: SentenceConfig, copy: Path) -> None:
     """In the layout of sentence-transformers, with even a default way of pooling written down."""
     store, modules = Store(str(copy)), [{"type": "Pooling", "path": "1_Pooling"}]

@@ -101,7 +101,7 @@ def test_a_sweep_uses_all_nodes_and_outlasts_the_tracking_server(
         assert len({each["worker.node"] for each in tags}) == 2
         assert len({each["worker.pid"] for each in tags}) <= 4 < len(tags)  # workers stay warm
         assert {each["worker.gpus"] for each in tags} == {"0", "1"}  # never both
-        assert runs["trial 0 o2 s1"].data.metrics["score"] == 62.5
+        assert runs["trial 0 o2 s1"].data.metrics["dev/score"] == 62.5
         opened = set()
         for name, run in runs.items():
             assert run.info.artifact_uri.startswith("mlflow-artifacts:")

@@ -2,9 +2,9 @@
 
 import json
 
+import mlflow.pyfunc
 import pytest
 
-import everlearn
 from orchestrator.privacy import OTHER_TEXT, record_without_text
 from tests.orchestrator.harness import PLUGINS, all_runs
 from tests.orchestrator.simulated import record
@@ -67,8 +67,9 @@ def test_logged_models_hold_no_rows(command, own, workspace, tiny):
     line = ["--data", "bank.csv", "--methods", "modular,l-dnnc", "--orders", 1, "--seeds", 1]
     line += [f"--set={s}" for s in (f"backbone={tiny('bert')}", "effort=0", "min_steps=1")]
     assert "l-dnnc cannot answer without your rows" in command("study", *line, "--no-ray")
-    [logged] = workspace.folder.glob("artifacts/**/everlearn.json")
-    assert everlearn.predict(logged.parent, f"{SECRET} 1").intent.startswith("intent")
+    [logged] = workspace.folder.glob("artifacts/models/*/artifacts")
+    [answer] = mlflow.pyfunc.load_model(logged).predict([{"text": f"{SECRET} 1"}])
+    assert answer["intent"].startswith("intent")
     assert holding(workspace, SECRET) == set()
 
 

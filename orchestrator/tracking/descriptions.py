@@ -1,0 +1,72 @@
+"""The descriptions that MLflow shows at the top of a run's page, in Markdown."""
+
+import shlex
+import textwrap
+from collections.abc import Mapping
+from dataclasses import replace
+
+from orchestrator.display import setting
+from orchestrator.jobs import Sweep
+from orchestrator.report.markdown import escape, markdown_table
+from orchestrator.report.results import Result
+from orchestrator.statistics.tables import PROTOCOLS, Table, number, rows_kept, scores_table
+from orchestrator.workspace import Workspace
+from trainers.stream.record import Record, Scored
+
+LONGEST_PART = 3000
+"""In letters. Older MLflow servers take 5,000 for a whole description."""
+METHODS_SHOWN = 10
+GAP = "&emsp;"
+
+
+def winner(sweep: Sweep) -> str:
+    """Who won a search, and with which settings."""
+    if sweep.defaults_won or sweep.best is None:
+        return "the defaults" * sweep.defaults_won
+    chosen = sweep.trials[sweep.best].params
+    return f"trial {sweep.best} ({', '.join(f'{k}={setting(v)}' for k, v in chosen.items())})"
+
+
+def outcome(result: Result) -> str:
+    """The job's result in a line."""
+    sweep = result.job.sweep
+    parts = [winner(sweep) if sweep else "", result.headline if result.job.arms else ""]
+    return ": ".join(filter(None, parts))[:LONGEST_PART]
+
+
+def describe_job(workspace: Workspace, result: Result, links: Mapping[str, str]) -> str:
+    job = result.job
+    places = ["--workspace", str(workspace.folder)]
+    places += ["--storage", workspace.storage] if workspace.storage else []
+    configs = [workspace.local.path(f"configs/{name}") for name in job.config_files()]
+    commands = [*([job.kind, file] for file in configs[-3:]), ["report", "--job", job.key]]
+    table = scores_table(result.analysis)
+    shown = markdown_table(replace(table, rows=table.rows[:METHODS_SHOWN]), GAP)
+    details = f"{shown}\n\n{escape(rows_kept(result.analysis))}" * bool(table.rows)
+    if job.kind == "run" and table.rows:
+        details = describe_stream(next(iter(result.arms.values()))[0])
+    facts = f"On {result.data}, {PROTOCOLS[job.protocol]}. {result.progress}."
+    parts = [
+        f"**{escape(outcome(result)[:300] or 'No result yet')}.** "
+        + " · ".join(f"[{text}]({address})" for text, address in links.items()),
+        escape(facts),
+        details if len(details) <= LONGEST_PART else "",
+        "To continue or repeat it, and to write its report:",
+        textwrap.indent(
+            "\n".join(shlex.join(["everlearn", *c, *places]) for c in commands), "    "
+        ),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def describe_stream(record: Record) -> str:
+    """Its matrix of scores, if there is room."""
+    split: Scored = "test" if record.spec.test else "dev"
+    tasks = record.spec.order
+    rows = [
+        [task, *("" if score is None else number(score) for score in row)]
+        for task, row in zip(tasks, record.matrix(split), strict=True)
+    ]
+    title = f"{split.capitalize()} scores, {PROTOCOLS[record.spec.protocol]}"
+    text = f"{title}.\n\n{markdown_table(Table('', ['After learning', *tasks], rows), GAP)}"
+    return text if len(text) <= LONGEST_PART else f"{title}, are in `{split}_matrix.svg`."
