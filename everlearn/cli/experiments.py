@@ -28,14 +28,14 @@ DEMO = search_spaces.load(str(search_spaces.built_in("space")["demo"]), "space")
 @options_of(SweepConfig, **(DEMO | {"set": None}))
 def demo(as_json: Json = False, **options: Any) -> None:
     """Run a small sweep on the built-in tasks, and write its report."""
-    from everlearn.cli.results import write_and_log
+    from orchestrator.report.command import write_report
     from orchestrator.sweep.command import sweep as start
     from orchestrator.workspace import Workspace
 
     config = SweepConfig.merge(typed_values(options), DEMO)
     _execute(start, config, summaries.sweep, as_json)
     if not config.dry_run:
-        say(f"Open the report in a browser: {write_and_log(Workspace.of(config))}")
+        say(f"Open the report in a browser: {write_report(Workspace.of(config))[0]}")
 
 
 @options_of(RunConfig)

@@ -13,8 +13,7 @@ import typer
 from everlearn.cli.options import Json, options_of, typed_values
 from everlearn.cli.output import out, print_json
 from orchestrator.config import WorkspaceConfig
-from orchestrator.display import say, warn
-from orchestrator.outages import one_line
+from orchestrator.display import say
 from trainers.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,7 +24,12 @@ Output = Annotated[
     Path | None, typer.Option(help="The file to write.  [default: report.html in the workspace]")
 ]
 Tables = Annotated[
-    Path | None, typer.Option(help="Also write the tables into this folder: CSV, Parquet, LaTeX.")
+    Path | None,
+    typer.Option(help="Also write tables (CSV, Parquet, LaTeX) and figures (PDF, SVG) here."),
+]
+Jobs = Annotated[
+    list[str] | None,
+    typer.Option("--job", metavar="NAME", help="Only this job, by name or key. Repeatable."),
 ]
 Port = Annotated[int, typer.Option(min=1, max=65535, help="The port on loopback.")]
 Browser = Annotated[bool, typer.Option(help="Open a browser, if this is a terminal.")]
@@ -33,50 +37,30 @@ Browser = Annotated[bool, typer.Option(help="Open a browser, if this is a termin
 
 @options_of(WorkspaceConfig)
 def report(
-    output: Output = None, tables: Tables = None, as_json: Json = False, **options: Any
+    output: Output = None,
+    tables: Tables = None,
+    jobs: Jobs = None,
+    as_json: Json = False,
+    **options: Any,
 ) -> None:
     """Write one self-contained HTML file about a workspace's runs."""
-    from orchestrator.report.export import export_tables
+    from orchestrator.report.command import write_report
 
-    workspace = _open(options)
     try:
-        files = [str(file) for file in export_tables(workspace.store, tables)] if tables else []
-        path = write_and_log(workspace, output)
+        path, *files = map(str, write_report(_open(options), output, tables, jobs or ()))
     except OSError as error:
         raise InputError(f"Cannot write the report: {error}") from error
     if as_json:
-        print_json({"report": str(path), "tables": files})
+        print_json({"report": path, "tables": files})
     else:
-        out.print("\n".join([str(path), *files]), soft_wrap=True)
-
-
-def write_and_log(workspace: "Workspace", output: Path | None = None) -> Path:
-    """Write the report, and attach it to the latest job's MLflow run."""
-    from orchestrator.databases import is_read_only
-    from orchestrator.report.page import find_jobs, render_report, write_report
-    from orchestrator.tracking.refusals import refusal
-
-    path = write_report(workspace.store, output or workspace.folder / "report.html")
-    jobs, database = find_jobs(workspace.store), workspace.database
-    latest = next((job for job in jobs if job.run_id), None)
-    if latest and (workspace.server or (database.exists() and not is_read_only(database))):
-        public = all(job.built_in for job in jobs)
-        page = (
-            path.read_text("utf-8") if public else render_report(workspace.store, for_mlflow=True)
-        )
-        try:
-            workspace.client().log_text(latest.run_id, page, "workspace.html")
-        except Exception as error:
-            cause = refusal(error, workspace) or one_line(error)
-            warn(f"The report is written, but not logged to MLflow: {cause}")
-    return path
+        out.print("\n".join([path, *files]), soft_wrap=True)
 
 
 @options_of(WorkspaceConfig)
 def ui(port: Port = 5000, browser: Browser = True, as_json: Json = False, **options: Any) -> None:
     """Serve MLflow's UI on a workspace, on loopback."""
     from orchestrator.launch import janitor
-    from orchestrator.tracking.runs import find_experiment
+    from orchestrator.tracking.overview import opening_address
 
     workspace = _open(options)
     if (uri := workspace.tracking_uri).startswith("http"):
@@ -95,9 +79,8 @@ def ui(port: Port = 5000, browser: Browser = True, as_json: Json = False, **opti
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
     workspace.create()
-    log, url = workspace.folder / "everlearn-ui.log", f"http://{HOST}:{port}/"
-    if experiment := find_experiment(workspace.client())[1]:  # or it opens on GenAI traces
-        url += f"#/experiments/{experiment}/runs?workflowType=machine_learning"
+    log = workspace.folder / "everlearn-ui.log"
+    url = f"http://{HOST}:{port}/{opening_address(workspace.client())}"
     with log.open("w") as file, janitor.ending_children() as end_on_kill:
         server = subprocess.Popen(command, env=variables, stdout=file, stderr=file)
         while server.poll() is None and not _answers(port):

@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from matplotlib.figure import Figure
+
+from orchestrator.report.styles import Style
 from orchestrator.statistics.tables import Table
 
 
 @dataclass(frozen=True)
 class Chart:
     title: str
-    svg: str
+    figure: Figure
     caption: str = ""
-    legend: dict[str, str] = field(default_factory=dict)
-    """Colours by name. The browser sets it, as it can wrap names of any length and script."""
+    legend: dict[str, Style] = field(default_factory=dict)
+    """In the page, the browser sets it, as it can wrap names of any length and script."""
     wide: bool = False
 
 

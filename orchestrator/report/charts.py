@@ -10,20 +10,41 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from orchestrator.report.blocks import Chart
-from orchestrator.report.figures import FULL, HALF, INK, colours, short, styled, svg
+from orchestrator.report.figures import INK, short, styled
+from orchestrator.report.styles import Look, Style, styles_of
 from orchestrator.statistics.study import Analysis
-from orchestrator.statistics.tables import ranked, task_names
+from orchestrator.statistics.tables import conditions, ranked, task_names
 from trainers.stream.record import Features, Record
 
-PANELS_IN_A_ROW, MOST_PANELS = 5, 30
+MOST_PANELS = 30
 POINTS_IN_A_TASK = 12
 BANDS = "Lines are means, and bands go from the lowest run to the highest."
 
 
 @styled()
-def spread(analysis: Analysis) -> Chart:
-    methods, colour = ranked(analysis), colours(analysis["methods"])
-    figure = Figure(figsize=(HALF, max(3, 0.7 + 0.36 * len(methods))))
+def step_scores(analysis: Analysis, look: Look) -> Chart:
+    """The main figure."""
+    methods, split = ranked(analysis), analysis["split"]
+    figure = Figure(figsize=(look.width, look.height))
+    axes, legend = figure.subplots(), look.legend(methods)
+    for name, method in methods.items():
+        points: dict[float, list[float]] = defaultdict(list)
+        for run in method["runs"]:
+            for done, score in enumerate(run["step_scores"], 1):
+                if score is not None:
+                    points[done].append(score)
+        _band(axes, points, legend[name], len(legend))
+    _scale(axes)
+    axes.set(xlabel="Tasks learned", ylabel=f"Mean {split} score so far")
+    caption = f"{conditions(analysis)} {_bands(analysis)}".strip()
+    return Chart(f"Mean {split} score on the tasks learned", figure, caption, legend)
+
+
+@styled()
+def spread(analysis: Analysis, look: Look) -> Chart:
+    methods = ranked(analysis)
+    colour = {name: style.colour for name, style in look.legend(methods).items()}
+    figure = Figure(figsize=(look.width, max(look.height, 0.7 + 0.36 * len(methods))))
     axes = figure.subplots()
     for y, (name, method) in enumerate(methods.items()):
         means = [order["mean"] for order in method["orders"]]
@@ -36,24 +57,24 @@ def spread(analysis: Analysis) -> Chart:
     axes.set(ylim=(len(methods) - 0.4, -0.6), xlabel=f"Final {analysis['split']} score")
     axes.grid(False, axis="y")
     caption = "A dot for each order, averaged over seeds; below, the mean and its 95% interval."
-    return Chart("Methods, and their spread over orders", svg(figure), caption)
+    return Chart("Methods, and their spread over orders", figure, caption)
 
 
 @styled()
-def learning_curves(arms: Mapping[str, Sequence[Record]]) -> Chart:
+def learning_curves(arms: Mapping[str, Sequence[Record]], look: Look) -> Chart:
     """On a scale of tasks, because the number of steps differs between methods and orders."""
-    figure = Figure(figsize=(HALF, max(3, 0.3 * len(arms))))
-    axes, colour = figure.subplots(), colours(arms)
+    figure = Figure(figsize=(look.width, look.height))
+    axes, legend = figure.subplots(), look.legend(arms)
     for name, runs in arms.items():
         points = defaultdict(list)
         for run in runs:
             for x, score in _resampled_curve(run):
                 points[x].append(score)
-        _band(axes, points, colour[name], len(colour))
+        _band(axes, points, legend[name], len(legend), POINTS_IN_A_TASK)
     _scale(axes)
     axes.set(xlabel="Tasks learned", ylabel="Dev score on the tasks so far")
     caption = BANDS if any(len(runs) > 1 for runs in arms.values()) else ""
-    return Chart("Learning curves", svg(figure), caption, colour)
+    return Chart("Learning curves on dev", figure, caption, legend)
 
 
 def _resampled_curve(run: Record) -> list[tuple[float, float]]:
@@ -71,49 +92,63 @@ def _resampled_curve(run: Record) -> list[tuple[float, float]]:
 
 
 @styled()
-def task_curves(analysis: Analysis) -> Chart:
-    names, colour = task_names(analysis), colours(analysis["methods"])
+def task_curves(analysis: Analysis, look: Look) -> Chart:
+    names, legend = task_names(analysis), look.legend(ranked(analysis))
     tasks = names[:MOST_PANELS]
-    rows = math.ceil(len(tasks) / PANELS_IN_A_ROW)
-    figure = Figure(figsize=(FULL, 0.4 + 1.9 * rows))
+    rows = math.ceil(len(tasks) / look.panels)
+    abreast = math.ceil(len(tasks) / rows)
+    figure = Figure(figsize=(look.full_width, 0.4 + look.panel_height * rows))
     figure.set_layout_engine("constrained", hspace=0.08, wspace=0.05)
     for index, task in enumerate(tasks, 1):
-        axes = figure.add_subplot(rows, math.ceil(len(tasks) / rows), index)
-        for name, method in analysis["methods"].items():
+        axes = figure.add_subplot(rows, abreast, index)
+        for name, method in ranked(analysis).items():
             points: dict[float, list[float]] = defaultdict(list)
             for run in (run for run in method["runs"] if task in run["tasks"]):
                 place = run["tasks"].index(task)
                 for since, row in enumerate(run[analysis["split"]][place:]):
                     if row[place] is not None:
                         points[since].append(row[place])
-            _band(axes, points, colour[name], len(colour))
-        _scale(axes)
-        axes.set(title=short(task), xlim=(-0.3, len(names) - 0.7))
+            _band(axes, points, legend[name], len(legend), math.ceil(len(names) / 3))
+        _scale(axes, ticks=4)
+        axes.set(
+            title=short(task, round(10 * look.full_width / look.panels) + 2),
+            xlim=(-0.3, len(names) - 0.7),
+        )
         axes.grid(False, axis="x")
-    figure.supxlabel("Tasks learned since", color=axes.xaxis.label.get_color(), fontsize=9)
-    caption = ""
-    if any(len(method["runs"]) > 1 for method in analysis["methods"].values()):
-        caption = f"{BANDS} Only orders that put a task early reach the right of its panel."
+    figure.axes[min((rows - 1) * abreast + abreast // 2, len(tasks) - 1)].set_xlabel(
+        "Tasks learned since"
+    )
+    figure.axes[(rows - 1) // 2 * abreast].set_ylabel(f"{analysis['split'].capitalize()} score")
+    if caption := _bands(analysis):
+        caption += " Only orders that put a task early reach the right of its panel."
     if tasks != names:
         caption += f" The first {len(tasks)} of {len(names)} tasks are shown."
     title = f"Each task's {analysis['split']} score after it is learned"
-    return Chart(title, svg(figure), caption, colour, wide=True)
+    return Chart(title, figure, caption, legend, wide=True)
 
 
-def _band(axes: Axes, points: Mapping[float, Sequence[float]], colour: str, among: int) -> None:
+def _bands(analysis: Analysis) -> str:
+    return BANDS if any(len(m["runs"]) > 1 for m in analysis["methods"].values()) else ""
+
+
+def _band(
+    axes: Axes, points: Mapping[float, Sequence[float]], style: Style, among: int, every: int = 1
+) -> None:
+    """The last point has a marker, and so has one in `every` before it."""
     places = sorted(points)
     low, middle, high = ([f(points[x]) for x in places] for f in (np.min, np.mean, np.max))
-    axes.fill_between(places, low, high, color=colour, alpha=min(0.14, 0.55 / among), linewidth=0)
-    axes.plot(places, middle, color=colour, marker="o", markevery=[-1] if places else None)
+    shade = min(0.14, 0.55 / among)
+    axes.fill_between(places, low, high, color=style.colour, alpha=shade, linewidth=0)
+    axes.plot(places, middle, markevery=((len(places) - 1) % every, every), **style.line)
 
 
-def _scale(axes: Axes) -> None:
+def _scale(axes: Axes, ticks: int = 6) -> None:
     """At least five points high, so that a flat line looks flat, and within 0 to 100."""
     low, high = axes.get_ylim()
     extra = max(5 - (high - low), 0) / 2
     axes.set_ylim(max(low - extra, -0.9), min(high + extra, 100.9))
-    axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
-    axes.yaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(2 * ticks - 2, integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_locator(MaxNLocator(ticks, integer=True, steps=[1, 2, 5, 10]))
 
 
 @styled()
@@ -123,10 +158,11 @@ def feature_map(task: str, features: Features) -> Chart:
     points, labels = np.array(features.points), np.array(features.labels)
     perplexity = min(25, (len(points) - 1) / 3)
     placed = TSNE(perplexity=perplexity, max_iter=400, random_state=0).fit_transform(points)
-    figure = Figure(figsize=(HALF, 3.3))
-    axes, colour = figure.subplots(), colours(sorted(set(features.labels)))
-    for label, shade in colour.items():
-        axes.plot(*placed[labels == label].round(2).T, "o", color=shade, markersize=5, mew=0)
+    figure = Figure(figsize=(Look.width, 3.3))
+    axes, legend = figure.subplots(), styles_of(sorted(set(features.labels)))
+    for label, style in legend.items():
+        x, y = placed[labels == label].round(2).T
+        axes.plot(x, y, style.marker, color=style.colour, markersize=5, mew=0)
     axes.set_axis_off()
     caption = "Features of the weakest task in the first run's final model, by true intent."
-    return Chart(f"t-SNE of {task}", svg(figure), caption, colour)
+    return Chart(f"t-SNE of {task}", figure, caption, legend)

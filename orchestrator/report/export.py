@@ -1,45 +1,36 @@
-"""A workspace's results as files: every figure as CSV and Parquet, and the tables as LaTeX."""
+"""A workspace's results as files: every number, as CSV and as Parquet."""
 
 import csv
 import io
 from collections import defaultdict
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from orchestrator.jobs import Job, Sweep
-from orchestrator.report.files import LATEX_START, write_files
-from orchestrator.report.latex import latex_table
-from orchestrator.report.page import find_jobs
-from orchestrator.report.search import trials_table
-from orchestrator.statistics.study import Analysis, analyse_study
-from orchestrator.statistics.tables import all_tables
-from trainers.store.storage import Store
+from orchestrator.report.results import Result
+from orchestrator.statistics.study import Analysis
 
 Row = dict[str, Any]
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def export_tables(store: Store, folder: Path) -> list[Path]:
-    """Write a CSV and a Parquet file of each kind of row, and `tables.tex`."""
+def data_files(results: Sequence[Result]) -> dict[str, bytes]:
+    """A CSV and a Parquet file of each kind of row, by name."""
     found: dict[str, list[Row]] = defaultdict(list)
-    latex = [LATEX_START]
-    for job in find_jobs(store):
-        analysis = analyse_study(job.records(store), job.against)
-        for name, row in _rows(job, analysis):
-            about = {"job": job.name, "job_key": job.key, "protocol": job.protocol}
-            found[name].append(about | row)
-        tables = all_tables(analysis) + ([trials_table(job.sweep)] if job.sweep else [])
-        latex += [latex_table(table, job.name) for table in tables if table.rows]
-    files = {folder / "tables.tex": ("\n\n".join(latex) + "\n").encode()}
+    for result in results:
+        job = result.job
+        about = {"job": job.name, "job_key": job.key, "protocol": job.protocol}
+        for name, row in _rows(job, result.analysis):
+            found[name].append(about | row | {"subset": job.subset})
+    files: dict[str, bytes] = {}
     for name, rows in found.items():
         names = dict.fromkeys(column for row in rows for column in row)
         table = pa.table({column: _column([row.get(column) for row in rows]) for column in names})
-        files |= {folder / f"{name}.csv": _csv(table), folder / f"{name}.parquet": _parquet(table)}
-    return write_files(files)
+        files |= {f"{name}.csv": _csv(table), f"{name}.parquet": _parquet(table)}
+    return files
 
 
 def _rows(job: Job, analysis: Analysis) -> Iterator[tuple[str, Row]]:

@@ -3,9 +3,8 @@
 import io
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import cycle
 from typing import Any
 
 import matplotlib
@@ -18,15 +17,10 @@ from orchestrator.statistics.tables import number
 from trainers.stream.record import Record, Scored
 
 INK, MUTED, RULE = "#1c2430", "#5b6675", "#e3e7ed"
-PALETTE = [
-    *("#2563c9", "#e8710a", "#14936f", "#c73a5b", "#8159c9", "#1ba5c4", "#9a6b2f", "#d868b8"),
-    *("#7f9c12", "#64748b", "#12306b", "#d9ae00", "#7a1f1f", "#0b4f3c"),
-]
-HALF, FULL = 5.4, 11.4
-"""The widths, in inches, of a figure beside another and of one alone."""
 LONGEST_LABEL = 24
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "svg.fonttype": "none",
     "svg.hashsalt": "everlearn",
     "font.size": 9,
@@ -71,12 +65,9 @@ def svg(figure: Figure) -> str:
     return re.sub(r'<g id="[^"]*"', "<g", re.sub(r">\s+<", "><", text[text.index("<svg") :]))
 
 
-def short(name: str) -> str:
-    return name if len(name) <= LONGEST_LABEL else f"{name[:14]}…{name[-9:]}"
-
-
-def colours(names: Iterable[str]) -> dict[str, str]:
-    return dict(zip(names, cycle(PALETTE)))
+def short(name: str, most: int = LONGEST_LABEL) -> str:
+    tail = most * 3 // 8
+    return name if len(name) <= most else f"{name[: most - tail - 1]}…{name[-tail:]}"
 
 
 def shades(heat: HeatMap) -> list[list[tuple[str, str, str]]]:

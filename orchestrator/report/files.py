@@ -12,12 +12,16 @@ from trainers.store.storage import Store
 
 FIRST_COLUMNS = ["job", "job_key"]
 LATEX_START = r"% Needs \usepackage{booktabs}, and LuaLaTeX or XeLaTeX for non-Latin names."
+SVG_START = '<svg data-creator="Everlearn"'
+PDF_INFO = {"Creator": "Everlearn", "Producer": None, "CreationDate": None}
+_OWN_PDF = b"<< /Creator (Everlearn) >>\nendobj\nxref\n"
+"""The file's own details come last. A paper that includes a figure has that figure's earlier."""
 _OWN_START = re.compile(
-    f"{','.join(FIRST_COLUMNS)},|{re.escape(LATEX_START)}\n"
+    f"{','.join(FIRST_COLUMNS)},|{re.escape(LATEX_START)}\n|{SVG_START}"
     "|\n*<!doctype html>\n.*\n<title>Everlearn report</title>\n",
     re.DOTALL,
 )
-"""How the CSV files, `tables.tex` and the page begin, in every version."""
+"""How the CSV, LaTeX and SVG files and the page begin, in every version."""
 
 
 def write_files(contents: Mapping[Path, bytes]) -> list[Path]:
@@ -37,11 +41,13 @@ def write_files(contents: Mapping[Path, bytes]) -> list[Path]:
 
 
 def _is_replaceable(path: Path) -> bool:
-    """Whether the file is a report or a table of ours, or is empty, as one from `mktemp` is."""
+    """Whether the file is one of ours, or is empty, as one from `mktemp` is."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
         start = file.read(1000)
+    if start.startswith(b"%PDF"):
+        return _OWN_PDF in path.read_bytes()
     if start.startswith(b"PAR1"):
         with suppress(OSError, ValueError):
             return pq.read_schema(path).names[: len(FIRST_COLUMNS)] == FIRST_COLUMNS

@@ -10,56 +10,64 @@ from matplotlib.ticker import MaxNLocator
 from orchestrator.display import setting
 from orchestrator.jobs import Sweep, Trial
 from orchestrator.report.blocks import Block, Chart, Fold
-from orchestrator.report.figures import HALF, INK, PALETTE, colours, short, styled, svg
+from orchestrator.report.figures import INK, short, styled
+from orchestrator.report.styles import PALETTE, Look, Style
 from orchestrator.statistics.tables import UNDEFINED, Table, chosen_table, final_table, number
 from orchestrator.sweep.importance import importance
 
-BLUE, ORANGE, GREY, RED = PALETTE[0], PALETTE[1], "#a9b2bf", PALETTE[3]
+BLUE, ORANGE, GREY = PALETTE[0], PALETTE[1], "#a9b2bf"
 TRIALS_SHOWN = 100
 
 
-def search_blocks(sweep: Sweep) -> Iterator[Block]:
-    if complete := sweep.completed():
-        yield _history(sweep)
+def search_charts(sweep: Sweep, look: Look) -> dict[str, Chart]:
+    """By the ends of their files' names."""
+    charts = {}
+    if sweep.completed():
+        charts["history"] = _history(sweep, look)
         if shares := importance(sweep):
-            yield _importance_chart(shares, _objective(sweep, 0))
+            charts["importance"] = _importance_chart(shares, _objective(sweep, 0), look)
         if len(sweep.objectives) > 1:
-            yield _pareto(sweep)
+            charts["pareto"] = _pareto(sweep, look)
     if any(trial.progress for trial in sweep.trials):
-        yield _progress(sweep)
+        charts["progress"] = _progress(sweep, look)
+    return charts
+
+
+def search_blocks(sweep: Sweep, look: Look) -> Iterator[Block]:
+    yield from search_charts(sweep, look).values()
     if sweep.final:
         yield final_table(sweep.describe())
     if best := best_trial(sweep):
         rows = [[name, setting(value)] for name, value in best.params.items()]
         yield Table(f"Best settings on dev: trial {best.number}", ["Setting", "Value"], rows)
-    yield Fold("Trials", [trials_table(sweep, TRIALS_SHOWN)], opened=not complete)
+    yield Fold("Trials", [trials_table(sweep, TRIALS_SHOWN)], opened=not sweep.completed())
 
 
 def best_trial(sweep: Sweep) -> Trial | None:
     return None if sweep.best is None else sweep.trials[sweep.best]
 
 
-def tuning_blocks(searches: Mapping[str, Sweep]) -> Iterator[Block]:
+def tuning_blocks(searches: Mapping[str, Sweep], look: Look) -> Iterator[Block]:
     """What each arm of a study chose, and how its search went."""
-    yield _best_so_far(searches)
+    yield best_so_far(searches, look)
     yield chosen_table(
         {label: sweep.describe_best()["params"] for label, sweep in searches.items()}
     )
     for label, sweep in searches.items():
-        yield Fold(f"The tuning of {label}", list(search_blocks(sweep)))
+        yield Fold(f"The tuning of {label}", list(search_blocks(sweep, look)))
 
 
 @styled()
-def _best_so_far(searches: Mapping[str, Sweep]) -> Chart:
-    figure, axes = _canvas("Trials", "Best dev score so far")
-    colour = colours(searches)
+def best_so_far(searches: Mapping[str, Sweep], look: Look) -> Chart:
+    figure, axes = _canvas(look, "Trials", "Best dev score so far")
+    legend = look.legend(searches)
     for label, sweep in searches.items():
         values = [trial.values[0] if trial.values else np.nan for trial in sweep.trials]
         counts = range(1, len(values) + 1)
-        axes.step(counts, np.fmax.accumulate(values), "o-", where="post", c=colour[label], ms=4)
+        axes.step(counts, np.fmax.accumulate(values), where="post", **legend[label].line)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     caption = "On the streams that the trials raced on. A best of many is optimistic."
-    return Chart("Best score against the number of trials", svg(figure), caption, colour)
+    return Chart("Best score against the number of trials", figure, caption, legend)
 
 
 def trials_table(sweep: Sweep, most: int | None = None) -> Table:
@@ -76,83 +84,73 @@ def trials_table(sweep: Sweep, most: int | None = None) -> Table:
     ]
     header = ["Trial", "State", *(_objective(sweep, i) for i in objectives), *names]
     caption = "" if len(rows) == len(trials) else f"{len(rows)} of {len(trials)} are shown."
-    return Table("Trials on dev, the best first", header, rows, caption, words=(0, 1))
+    return Table("Trials on dev, the best first", header, rows, caption, (0, 1), "trials")
 
 
 @styled()
-def _history(sweep: Sweep) -> Chart:
+def _history(sweep: Sweep, look: Look) -> Chart:
     trials = sorted(sweep.completed(), key=lambda trial: trial.number)
     numbers, values = [trial.number for trial in trials], [trial.values[0] for trial in trials]
-    figure, axes = _canvas("Trial", f"{_objective(sweep, 0)} on dev")
+    figure, axes = _canvas(look, "Trial", f"{_objective(sweep, 0)} on dev")
     record = np.maximum.accumulate(values)
-    axes.step(numbers, record, where="post", color=ORANGE)
-    axes.plot(numbers, values, "o", color=BLUE, markersize=5)
-    legend = {"complete": BLUE, "best so far": ORANGE}
-    for state, colour in ("pruned", GREY), ("failed", RED):
+    legend = {"complete": Style(BLUE, "o", ""), "best so far": Style(ORANGE, "")}
+    axes.step(numbers, record, where="post", **legend["best so far"].line)
+    axes.plot(numbers, values, **legend["complete"].line)
+    for state, style in ("pruned", Style(GREY, "v", "")), ("failed", Style(INK, "X", "")):
         if stopped := [trial.number for trial in sweep.trials if trial.state == state]:
             foot = axes.get_xaxis_transform()
-            axes.plot(
-                stopped, [0.025] * len(stopped), "|", color=colour, ms=8, mew=2, transform=foot
-            )
-            legend[state] = colour
+            axes.plot(stopped, [0.025] * len(stopped), transform=foot, **style.line)
+            legend[state] = style
     axes.margins(y=0.12)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     caption = "Trials that ended early have no value, and are marked along the foot."
-    return Chart("Search history", svg(figure), caption if len(legend) > 2 else "", legend)
+    return Chart("Search history", figure, caption if len(legend) > 2 else "", legend)
 
 
 @styled()
-def _importance_chart(shares: dict[str, float], objective: str) -> Chart:
-    figure, axes = _canvas(f"Share of the variance in {objective.lower()}, %", "")
-    figure.set_figheight(max(3, 0.25 * len(shares)))
+def _importance_chart(shares: dict[str, float], objective: str, look: Look) -> Chart:
+    figure, axes = _canvas(look, f"Share of the variance in {objective.lower()}, %", "")
+    figure.set_figheight(max(look.height, 0.25 * len(shares)))
     bars = axes.barh(range(len(shares)), [100 * s for s in shares.values()], 0.6, color=BLUE)
     axes.bar_label(bars, fmt="%.0f", padding=3)
     axes.set_yticks(range(len(shares)), map(short, shares), color=INK)
     axes.invert_yaxis()
     axes.grid(False, axis="y")
     caption = "Optuna's fANOVA, over complete and pruned trials: rough with under 30."
-    return Chart("Parameter importance", svg(figure), caption)
+    return Chart("Parameter importance", figure, caption)
 
 
 @styled()
-def _pareto(sweep: Sweep) -> Chart:
-    figure, axes = _canvas(f"{_objective(sweep, 1)} on dev", f"{_objective(sweep, 0)} on dev")
+def _pareto(sweep: Sweep, look: Look) -> Chart:
+    figure, axes = _canvas(look, f"{_objective(sweep, 1)} on dev", f"{_objective(sweep, 0)} on dev")
     points = {trial.number: (trial.values[1], trial.values[0]) for trial in sweep.completed()}
-    axes.plot(*zip(*points.values(), strict=True), "o", color=GREY, markersize=5)
+    legend = {"front": Style(ORANGE, "s"), "other trials": Style(GREY, "o", "")}
+    axes.plot(*zip(*points.values(), strict=True), **legend["other trials"].line)
     front = sorted(sweep.pareto, key=points.__getitem__)
-    axes.plot(*zip(*map(points.__getitem__, front), strict=True), "o-", color=ORANGE, markersize=6)
+    axes.plot(*zip(*map(points.__getitem__, front), strict=True), **legend["front"].line)
     for trial in front:
         axes.annotate(str(trial), points[trial], (-5, 4), textcoords="offset points", ha="right")
     axes.margins(0.1)
     caption = "No trial beats a numbered one on both objectives."
-    return Chart("Pareto front", svg(figure), caption, {"front": ORANGE, "other trials": GREY})
+    return Chart("Pareto front", figure, caption, legend)
 
 
 @styled()
-def _progress(sweep: Sweep) -> Chart:
-    figure, axes = _canvas("Tasks learned", "Dev value so far")
-    legend = {"pruned": GREY, "complete": BLUE, "best": ORANGE}
-    for layer, (kind, colour) in enumerate(legend.items(), 2):
+def _progress(sweep: Sweep, look: Look) -> Chart:
+    figure, axes = _canvas(look, "Tasks learned", "Dev value so far")
+    legend = {"pruned": Style(GREY, "v", "--"), "complete": Style(BLUE), "best": Style(ORANGE, "s")}
+    for layer, (kind, style) in enumerate(legend.items(), 2):
         for trial in sweep.trials:
             if trial.progress and kind == ("best" if trial.number == sweep.best else trial.state):
                 done, values = zip(*trial.progress, strict=True)
-                width, alpha = (2, 1) if kind == "best" else (1, 0.6)
-                axes.plot(
-                    done,
-                    values,
-                    "o-",
-                    markevery=[-1],
-                    c=colour,
-                    lw=width,
-                    alpha=alpha,
-                    zorder=layer,
-                )
+                line = style.line if kind == "best" else dict(style.line, lw=1, alpha=0.6)
+                axes.plot(done, values, markevery=[-1], zorder=layer, **line)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    return Chart("Trials along the stream", svg(figure), legend=legend)
+    return Chart("Trials along the stream", figure, legend=legend)
 
 
-def _canvas(x: str, y: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(HALF, 3))
+def _canvas(look: Look, x: str, y: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(look.width, look.height))
     return figure, figure.add_subplot(xlabel=x, ylabel=y)
 
 

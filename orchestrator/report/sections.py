@@ -1,94 +1,64 @@
 """Which blocks the page gives to a run, a study and a sweep."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from orchestrator.jobs import Job
 from orchestrator.report import charts
 from orchestrator.report.blocks import Block, Fold
 from orchestrator.report.details import closer_look, interference_map
 from orchestrator.report.figures import score_matrix
-from orchestrator.report.search import best_trial, search_blocks, tuning_blocks
+from orchestrator.report.results import Result
+from orchestrator.report.search import search_blocks, tuning_blocks
+from orchestrator.report.styles import Look
 from orchestrator.statistics import tables
-from orchestrator.statistics.study import Analysis, analyse_study
-from orchestrator.statistics.tables import Table, number, ranked
+from orchestrator.statistics.study import Analysis
+from orchestrator.statistics.tables import Table, ranked
 from trainers.stream.record import Record, Scored
 
-Arms = Mapping[str, Sequence[Record]]
 
-
-@dataclass(frozen=True)
-class Section:
-    job: Job
-    progress: str
-    result: str
-    notes: list[str]
-    blocks: list[Block]
-    """Empty for a job that only the overview lists."""
-
-
-def make_section(job: Job, arms: Arms, detailed: bool) -> Section:
-    analysis = analyse_study(arms, job.against)
-    notes = job.notes + (analysis["notes"] if job.kind != "run" else [])
-    blocks = list(_blocks(job, arms, analysis)) if detailed else []
-    return Section(job, _progress(job, arms), _result(job, analysis), notes, blocks)
-
-
-def _progress(job: Job, arms: Arms) -> str:
+def job_blocks(result: Result) -> Iterator[Block]:
+    """None for a job that only the overview lists."""
+    job, look = result.job, Look(result.styles)
+    if not result.detailed:
+        return
+    runs = [run for found in result.arms.values() for run in found]
     if job.sweep:
-        states = Counter(trial.state for trial in job.sweep.trials)
-        return "Trials: " + (", ".join(f"{n} {state}" for state, n in states.most_common()) or "0")
-    done, planned = (sum(map(len, found.values())) for found in (arms, job.arms))
-    return f"{done} of {planned} {'run' if planned == 1 else 'runs'} finished"
-
-
-def _result(job: Job, analysis: Analysis) -> str:
-    leaders = [f"{name} {number(method['mean'])}" for name, method in ranked(analysis).items()]
-    protocol = "" if job.protocol == "task" else f", {job.protocol}-incremental"
-    if leaders:
-        return f"{', '.join(leaders[:3])} on {analysis['split']}{protocol}"
-    if job.sweep and (best := best_trial(job.sweep)) and best.values:
-        return f"trial {best.number}: {number(best.values[0])} on dev{protocol}"
-    return ""
-
-
-def _blocks(job: Job, arms: Arms, analysis: Analysis) -> Iterator[Block]:
-    runs = [run for found in arms.values() for run in found]
-    if job.sweep:
-        yield from search_blocks(job.sweep)
+        yield from search_blocks(job.sweep, look)
     if job.tuning:
-        yield Fold("Tuning", list(tuning_blocks(job.tuning)), opened=True)
-    if not ranked(analysis):
+        yield Fold("Tuning", list(tuning_blocks(job.tuning, look)), opened=True)
+    if not ranked(result.analysis):
         return
     if job.sweep:
         title = "Confirmation on test, with fresh orders and seeds"
-        yield Fold(title, list(_study(arms, analysis, opened=False)), opened=True)
+        yield Fold(title, list(_study(result, look, opened=False)), opened=True)
     elif len(runs) == 1:
-        yield from _run(runs[0], arms, analysis)
+        yield from _run(runs[0], result, look)
     else:
-        yield from _study(arms, analysis, opened=True)
+        yield from _study(result, look, opened=True)
 
 
-def _run(run: Record, arms: Arms, analysis: Analysis) -> Iterator[Block]:
-    yield score_matrix(run, analysis["split"])
-    yield charts.learning_curves(arms)
-    yield from (tables.scores_table(analysis), tables.costs_table(analysis))
+def _run(run: Record, result: Result, look: Look) -> Iterator[Block]:
+    analysis = result.analysis
+    yield from (charts.step_scores(analysis, look), score_matrix(run, analysis["split"]))
+    yield tables.scores_table(analysis)
+    yield from (charts.learning_curves(result.arms, look), tables.costs_table(analysis))
     if len(run.stages) > 1:
-        yield charts.task_curves(analysis)
+        yield charts.task_curves(analysis, look)
     yield from closer_look(run, analysis["split"])
-    yield tables.protocols_table(analysis)
+    yield from tables.variant_tables(analysis)
     yield Fold("Settings", [_settings(run)])
 
 
-def _study(arms: Arms, analysis: Analysis, opened: bool) -> Iterator[Block]:
-    yield from (charts.spread(analysis), charts.learning_curves(arms))
+def _study(result: Result, look: Look, opened: bool) -> Iterator[Block]:
+    analysis = result.analysis
+    yield from (charts.step_scores(analysis, look), charts.spread(analysis, look))
     yield from (tables.scores_table(analysis), tables.robustness_table(analysis))
-    yield charts.task_curves(analysis)
+    yield charts.task_curves(analysis, look)
     yield from (tables.comparisons_table(analysis), tables.tasks_table(analysis))
-    yield from (tables.protocols_table(analysis), tables.costs_table(analysis))
+    yield from (charts.learning_curves(result.arms, look), tables.costs_table(analysis))
+    yield from tables.variant_tables(analysis)
     for place, (name, method) in enumerate(ranked(analysis).items()):
-        blocks = list(_method(arms[name], method, analysis["split"]))
+        blocks = list(_method(result.arms[name], method, analysis["split"]))
         yield Fold(f"Inside {name}", blocks, opened=opened and place == 0)
 
 

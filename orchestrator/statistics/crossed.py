@@ -148,17 +148,24 @@ class Grid:
 
         None if the runs cannot tell the two apart, as when each order has a seed of its own.
         """
-        if not self.cells:
+        levels = [{level: n for n, level in enumerate(self.groups(f))} for f in FACTORS]
+        freedom = len(self.cells) - sum(map(len, levels)) + 1
+        if not self.cells or freedom < 0:
             return None
-        levels = [(i, level) for i, factor in enumerate(FACTORS) for level in self.groups(factor)]
-        design = np.array([[at[i] == level for i, level in levels] for at in self.cells], float)
-        values = np.array(list(self.cells.values()))
-        effects, _, rank, _ = np.linalg.lstsq(design, values, rcond=ROUNDING)
-        if rank < len(levels) - 1:
+        many, few = (0, 1) if len(levels[0]) >= len(levels[1]) else (1, 0)
+        group, other = (np.array([levels[i][at[i]] for at in self.cells]) for i in (many, few))
+        # Centring within the factor of more levels leaves a small regression, on the other alone.
+        table = np.column_stack([np.eye(len(levels[few]))[other], list(self.cells.values())])
+        means = np.zeros((len(levels[many]), table.shape[1]))
+        np.add.at(means, group, table)
+        means /= np.bincount(group)[:, None]
+        design, values = np.hsplit(table - means[group], [-1])
+        fitted, _, rank, _ = np.linalg.lstsq(design, values[:, 0], rcond=ROUNDING)
+        if rank < len(fitted) - 1:
             return None
-        return effects, float(
-            np.square(values - design @ effects).sum() / max(len(values) - rank, 1)
-        )
+        effects = {few: fitted, many: means[:, -1] - means[:, :-1] @ fitted}
+        left = np.square(values[:, 0] - design @ fitted).sum()
+        return np.concatenate([effects[0], effects[1]]), float(left / max(freedom, 1))
 
 
 def least_p(units: int) -> float:

@@ -1,5 +1,6 @@
 """A study's analysis as tables of text, the same in the terminal, the report and LaTeX."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,15 +11,22 @@ from orchestrator.statistics.study import Analysis
 UNDEFINED = "–"
 HURTS_SHOWN, METHODS_ABREAST = 3, 4
 VARIANTS = {
-    "task_free": "Without the task's name",
-    "task_given": "With the task's name",
-    "constrained": "Known labels only",
+    "task_free": "without the task's name",
+    "task_given": "with the task's name",
+    "constrained": "among known labels only",
 }
 PROTOCOLS = {
     "task": "with the task's name given",
     "class": "class-incremental: over all rows, among all intents so far, with no task given",
     "domain": "domain-incremental: the mean over the tasks, with no task given",
 }
+TARGETS = {"intent_score": "Intents", "slots_score": "Slots"}
+FINAL = {"forgetting": "Forgetting", "learning_accuracy": "Learning accuracy"}
+FINAL |= {"macro_f1": "Macro-F1", "lca": "LCA"}
+OVER_STEPS = {"avg_score": "Score", "avg_forgetting": "Forgetting"}
+OVER_STEPS |= {"avg_learning_accuracy": "Learning accuracy"}
+LCA = "LCA is the area under the dev learning curve."
+AVERAGED = "Each figure after every task, averaged, as in PLE's Tables 3 and 5."
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,10 @@ class Table:
     caption: str = ""
     words: tuple[int, ...] = (0,)
     """The columns that hold words, not numbers."""
+    name: str = ""
+    """The end of its file's name."""
+    bold: frozenset[tuple[int, int]] = frozenset()
+    """The (row, column) of each cell to stress."""
 
 
 def number(value: float | None, style: str = ".1f") -> str:
@@ -49,9 +61,28 @@ def metric(method: Analysis, name: str) -> float | None:
     return method["metrics"].get(name, {}).get("mean")
 
 
+def conditions(analysis: Analysis) -> str:
+    """The sentence that names the protocol, and any subset of the data."""
+    subset = f" Data: {analysis['subset']}." if analysis.get("subset") else ""
+    return f"Percentages, {PROTOCOLS[analysis.get('protocol') or 'task']}.{subset}"
+
+
+def rows_kept(analysis: Analysis) -> str:
+    """The sentence that says which methods keep training rows. Empty if that is not known."""
+    counts = {name: metric(m, "stored_examples") for name, m in ranked(analysis).items()}
+    if keeping := [f"{name} ({count:,.0f})" for name, count in counts.items() if count]:
+        return f"Training rows are kept by {', '.join(keeping)}."
+    return "No training rows are kept." if set(counts.values()) == {0} else ""
+
+
+def final_columns(analysis: Analysis) -> dict[str, str]:
+    """The metrics beside the score. A stream of both targets has a score for each."""
+    known = {name for method in analysis["methods"].values() for name in method["metrics"]}
+    return {name: header for name, header in TARGETS.items() if name in known} | FINAL
+
+
 def scores_table(analysis: Analysis) -> Table:
-    columns = {"forgetting": "Forgetting", "learning_accuracy": "Learning accuracy"}
-    columns |= {"macro_f1": "Macro-F1", "lca": "LCA"}
+    columns = final_columns(analysis)
     return Table(
         f"Final {analysis['split']} scores",
         ["Method", "Runs", "Mean", "95% interval", *columns.values()],
@@ -60,23 +91,22 @@ def scores_table(analysis: Analysis) -> Table:
             + [number(metric(m, column)) for column in columns]
             for name, m in ranked(analysis).items()
         ],
-        f"Percentages, {PROTOCOLS[analysis.get('protocol') or 'task']}. "
-        "LCA is the area under the dev learning curve.",
+        f"{conditions(analysis)} {LCA} {rows_kept(analysis)}".strip(),
+        name="scores",
     )
 
 
 def steps_table(analysis: Analysis) -> Table:
-    columns = {"score": "Score", "forgetting": "Forgetting"}
-    columns |= {"learning_accuracy": "Learning accuracy"}
     return Table(
         "Averaged over the steps",
-        ["Method", *columns.values()],
+        ["Method", *OVER_STEPS.values()],
         [
-            [name, *(number(metric(m, f"avg_{column}")) for column in columns)]
+            [name, *(number(metric(m, column)) for column in OVER_STEPS)]
             for name, m in ranked(analysis).items()
             if metric(m, "avg_forgetting") is not None
         ],
-        "Each figure after every task, averaged, as in PLE's Tables 3 and 5.",
+        AVERAGED,
+        name="steps",
     )
 
 
@@ -93,6 +123,7 @@ def robustness_table(analysis: Analysis) -> Table:
         ],
         "AOPD and MOPD are the mean and the greatest range of a task's score over the orders. "
         "Each variance is with the other factor held fixed.",
+        name="robustness",
     )
 
 
@@ -119,6 +150,7 @@ def comparisons_table(analysis: Analysis) -> Table:
         [row(pair) for pair in analysis["comparisons"]],
         "Permutation tests on the same orders and seeds. Intervals are not Holm-corrected.",
         words=(0, 1, 6),
+        name="comparisons",
     )
 
 
@@ -133,6 +165,7 @@ def tasks_table(analysis: Analysis) -> Table:
         "Final score of each task (OPD)",
         ["Task", *methods],
         [[task, *(cell(m, task) for m in methods.values())] for task in task_names(analysis)],
+        name="opd",
     )
 
 
@@ -146,7 +179,7 @@ def worst_orders_table(analysis: Analysis) -> Table:
         for name, m in ranked(analysis).items()
         if m["order_variance"]
     ]
-    return Table("Worst orders", ["Method", "Order", "Mean"], rows, words=(0, 1))
+    return Table("Worst orders", ["Method", "Order", "Mean"], rows, words=(0, 1), name="orders")
 
 
 def interference_table(analysis: Analysis) -> Table:
@@ -157,23 +190,27 @@ def interference_table(analysis: Analysis) -> Table:
         if pair["drop"] > 0
     ]
     header = ["Method", "Learning", "Hurts", "By", "Runs"]
-    return Table("Which task hurts which most", header, rows, words=(0, 1, 2))
+    return Table("Which task hurts which most", header, rows, words=(0, 1, 2), name="interference")
 
 
-def protocols_table(analysis: Analysis) -> Table:
-    rows = [
-        [method_name, VARIANTS.get(name, name), number(found["mean"]), span(found["ci95"])]
-        for method_name, method in ranked(analysis).items()
-        for key, found in method["metrics"].items()
-        if (name := key.removesuffix("_score")) not in (key, "avg")
+def variant_tables(analysis: Analysis) -> list[Table]:
+    """The same final models under other protocols, in a table for each."""
+    rows = defaultdict(list)
+    for name, method in ranked(analysis).items():
+        for key, found in method["metrics"].items():
+            if key.endswith("_score") and key not in OVER_STEPS | TARGETS:
+                variant = key.removesuffix("_score")
+                rows[variant].append([name, number(found["mean"]), span(found["ci95"])])
+    return [
+        Table(
+            f"Scores {VARIANTS.get(variant, f'under {variant}')}",
+            ["Method", "Mean", "95% interval"],
+            found,
+            "The same final models, under another protocol than in the other tables.",
+            name=f"variant-{variant}",
+        )
+        for variant, found in rows.items()
     ]
-    return Table(
-        "Other protocols",
-        ["Method", "Protocol", "Mean", "95% interval"],
-        rows,
-        "The same final models. These scores are never mixed with the others.",
-        words=(0, 1),
-    )
 
 
 def costs_table(analysis: Analysis) -> Table:
@@ -185,6 +222,7 @@ def costs_table(analysis: Analysis) -> Table:
             [name, *(number(metric(method, column), ",.0f") for column in columns)]
             for name, method in ranked(analysis).items()
         ],
+        name="costs",
     )
 
 
@@ -195,7 +233,8 @@ def final_table(sweep: Analysis) -> Table:
     for name, finalist in zip(names, sweep["final"], strict=True):
         raced = None if finalist["trial"] is None else sweep["trials"][finalist["trial"]]["value"]
         rows.append([name, number(raced, ".2f"), number(finalist["value"], ".2f")])
-    return Table("The final, on dev", ["Setting", "In the race", "On fresh streams"], rows)
+    header = ["Setting", "In the race", "On fresh streams"]
+    return Table("The final, on dev", header, rows, name="final")
 
 
 def chosen_table(settings: Mapping[str, Mapping[str, Any]]) -> Table:
@@ -203,7 +242,8 @@ def chosen_table(settings: Mapping[str, Mapping[str, Any]]) -> Table:
         [label, ", ".join(f"{k}={setting(v)}" for k, v in chosen.items()) or "the defaults"]
         for label, chosen in settings.items()
     ]
-    return Table("Settings chosen on dev", ["Method", "Settings"], rows, words=(0, 1))
+    header = ["Method", "Settings"]
+    return Table("Settings chosen on dev", header, rows, words=(0, 1), name="settings")
 
 
 def all_tables(analysis: Analysis) -> list[Table]:
@@ -214,6 +254,6 @@ def all_tables(analysis: Analysis) -> list[Table]:
     for start in range(0, len(methods), METHODS_ABREAST):
         tables.append(tasks_table({"methods": dict(methods[start : start + METHODS_ABREAST])}))
     tuned = {name: m["tuned"]["settings"] for name, m in methods if "tuned" in m}
-    tables.append(chosen_table(tuned))
-    others = worst_orders_table, interference_table, protocols_table, costs_table
-    return [table for table in (*tables, *(make(analysis) for make in others)) if table.rows]
+    tables += [chosen_table(tuned), worst_orders_table(analysis), interference_table(analysis)]
+    tables += [*variant_tables(analysis), costs_table(analysis)]
+    return [table for table in tables if table.rows]

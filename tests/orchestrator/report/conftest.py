@@ -1,8 +1,10 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
-from orchestrator.report.page import write_report
+from orchestrator.report.command import write_report
+from orchestrator.workspace import Workspace
 from tests.orchestrator.simulated import grid, save, search
 from trainers.store.storage import Store
 
@@ -24,7 +26,9 @@ def filled(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def report(filled, tmp_path_factory):
-    return write_report(filled, tmp_path_factory.mktemp("report") / "report.html")
+    """The page, beside the tables and the figures."""
+    folder = tmp_path_factory.mktemp("report")
+    return write_report(Workspace(Path(filled.root)), folder / "report.html", folder)[0]
 
 
 @pytest.fixture

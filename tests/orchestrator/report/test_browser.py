@@ -1,6 +1,6 @@
 """The report and MLflow's UI, as Chromium draws them."""
 
-from tests.orchestrator.harness import DIAL, all_runs, answers, free_port
+from tests.orchestrator.harness import DIAL, free_port
 
 # Labels that are too small, that leave their chart, or that run into another.
 UNREADABLE = """() => [...document.querySelectorAll('svg')].flatMap(svg => {
@@ -37,24 +37,43 @@ def test_the_report_is_self_contained_and_readable_with_nine_tasks(page, report)
     assert page.evaluate("document.documentElement.scrollWidth") == 400
 
 
-def test_mlflow_lists_runs_by_name_and_shows_their_figures(page, command, config, spawn, workspace):
-    command("study", config(), "--methods", DIAL, "--orders", 2, "--seeds", 1, "--no-ray")
-    runs = {run.info.run_name: run.info for run in all_runs(workspace.client())}
-    name, port = next(name for name in runs if name.startswith("study")), free_port()
-    spawn("ui", "--port", port).until(lambda: answers(port), "the UI's start")
-    address = f"http://127.0.0.1:{port}/#/experiments/{runs[name].experiment_id}/runs"
+def test_mlflow_opens_on_scores_and_a_matrix_is_three_clicks_away(page, command, config, spawn):
+    file = config(method=DIAL, tasks="travel,home", search={"skill": {"low": 0.3, "high": 0.9}})
+    sizes = ["--trials=3", "--orders=1", "--final-streams=0", "--confirm-orders=1", "--no-prune"]
+    name = "<b>a</b> *sweep* www.example.invalid"
+    result = command("sweep", file, *sizes, "--name", name, "--no-ray", "--json")
+    ranked = [f"trial {t['number']}" for t in sorted(result["trials"], key=lambda t: -t["value"])]
+    ui = spawn("ui", "--port", free_port())
+    ui.until(lambda: "Ctrl-C" in ui.out.read_text(), "the UI's start")
     page.set_default_timeout(120_000)
 
-    page.goto(f"{address}?workflowType=machine_learning")
-    page.get_by_role("gridcell").filter(has_text=name).get_by_role("button").first.click()
-    page.get_by_role("link", name=max(runs.keys() - {name})).click()
+    def rows():
+        page.get_by_role("link", name=ranked[0], exact=True).wait_for()
+        links = page.locator(".ag-pinned-left-cols-container").get_by_role("link").all()
+        return [link.inner_text() for link in sorted(links, key=lambda a: a.bounding_box()["y"])]
+
+    page.goto(address := ui.out.read_text().split()[3])
+    *listed, stream = rows()
+    assert listed == [name, *ranked]
+    cell = page.locator(".ag-row[row-index='0'] [col-id='metrics.`score`']")
+    assert float(cell.inner_text()) == result["confirmation"]["methods"]["best"]["mean"]
+    assert cell.bounding_box()["x"] < 800
+
+    page.get_by_role("link", name=stream, exact=True).click()
     page.get_by_role("tab", name="Artifacts").click()
     page.get_by_text("test_matrix.svg").click()
     page.wait_for_function(
-        "[...document.images].some(i => i.src.match(/^(data|blob):/) && i.naturalWidth > 400)"
+        "[...document.images].some(i => i.src.match(/^(data|blob):/) && i.naturalWidth > 300)"
     )
 
-    page.goto(f"{address}/{runs[name].run_id}/artifacts/report.html")
-    report = page.frame_locator("iframe")
-    assert name in report.locator("h2").inner_text()
-    report.get_by_role("img", name="Learning curves").wait_for()
+    page.goto(address)
+    page.get_by_role("link", name=name, exact=True).click()
+    charts, report = (
+        address.partition("#")[0] + page.get_by_role("link", name=text).get_attribute("href")
+        for text in ("Charts of the trials", "report.html")
+    )
+    page.goto(charts)
+    page.get_by_text("skill vs. dev/score").first.wait_for()
+    assert rows() == ranked
+    page.goto(report)
+    assert name in page.frame_locator("iframe").locator("h2").inner_text()

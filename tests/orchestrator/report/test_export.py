@@ -4,10 +4,15 @@ import pyarrow.parquet as pq
 from pytest import approx
 
 from orchestrator.jobs import Sweep, Trial, read_jobs
-from orchestrator.report.export import export_tables
-from orchestrator.report.latex import escape
+from orchestrator.report.export import data_files
+from orchestrator.report.files import write_files
+from orchestrator.report.results import read_results
 from orchestrator.statistics import analyse_study
 from tests.orchestrator.simulated import record, save
+
+
+def export_tables(store, folder):
+    write_files({folder / name: data for name, data in data_files(read_results(store)).items()})
 
 
 def read(folder, name):
@@ -16,16 +21,15 @@ def read(folder, name):
         return list(csv.DictReader(file)), pq.read_table(folder / f"{name}.parquet").to_pylist()
 
 
-def test_the_formats_hold_the_analysis(filled, tmp_path):
-    paths = export_tables(filled, tmp_path)
-    assert sorted(paths) == sorted(tmp_path.iterdir())
+def test_the_formats_hold_the_analysis(filled, report):
+    folder = report.parent
     expected = analyse_study(read_jobs(filled)[0].records(filled))["methods"]["ple"]
-    for rows in read(tmp_path, "methods"):
+    for rows in read(folder, "methods"):
         assert [float(rows[0][key]) for key in ("mean", "ci95_low", "ci95_high", "aopd")] == approx(
             [expected["mean"], *expected["ci95"], expected["aopd"]]
         )
-    assert f"ple & 30 & {expected['mean']:.1f} & " in (tmp_path / "tables.tex").read_text("utf-8")
-    counts = {name: len(read(tmp_path, name)[0]) for name in ("runs", "scores", "trials")}
+    assert f"ple & 30 & {expected['mean']:.1f} & " in (folder / "tables.tex").read_text("utf-8")
+    counts = {name: len(read(folder, name)[0]) for name in ("runs", "scores", "trials")}
     assert counts == {"runs": 60 + 8, "scores": 60 * 45 + 8 * 6, "trials": 40}
 
 
@@ -45,7 +49,3 @@ def test_a_setting_may_change_its_type_between_trials(store, tmp_path):
     rows = read(tmp_path, "trials")[1]
     assert [row["params.keep"] for row in rows] == ["4", "all", None, "[1, 2]"]
     assert "score" not in rows[0]
-
-
-def test_latex_is_escaped():
-    assert escape("[a_b]\n\n50% & $\\x{}") == r"{[}a\_b] 50\% \& \$\textbackslash{}x\{\}"

@@ -1,0 +1,87 @@
+"""Jobs with their analyses: what the page, the tables, the figures and MLflow are made from."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from orchestrator.jobs import Job, read_jobs
+from orchestrator.privacy import job_without_text, record_without_text
+from orchestrator.report.styles import Style, styles_of
+from orchestrator.statistics.study import Analysis, analyse_study
+from orchestrator.statistics.tables import number, ranked
+from trainers.errors import InputError, unknown
+from trainers.store.storage import Store
+from trainers.stream.record import Record
+
+DETAILED = 5
+"""So many of the latest runs, of the latest studies and of the latest sweeps get figures."""
+
+
+@dataclass(frozen=True)
+class Result:
+    job: Job
+    analysis: Analysis
+    detailed: bool = False
+    """Whether it gets figures."""
+    arms: Mapping[str, Sequence[Record]] = field(default_factory=dict)
+    """The finished streams, which are held only if it does."""
+    styles: Mapping[str, Style] = field(default_factory=dict)
+
+    @property
+    def data(self) -> str:
+        return self.job.benchmark + (f" ({self.job.subset})" if self.job.subset else "")
+
+    @property
+    def progress(self) -> str:
+        if self.job.sweep:
+            states = Counter(trial.state for trial in self.job.sweep.trials).most_common()
+            return "Trials: " + (", ".join(f"{n} {state}" for state, n in states) or "0")
+        done = sum(len(method["runs"]) for method in self.analysis["methods"].values())
+        planned = sum(map(len, self.job.arms.values()))
+        return f"{done} of {planned} {'run' if planned == 1 else 'runs'} finished"
+
+    @property
+    def headline(self) -> str:
+        """The three best methods, or a sweep's best trial before it is confirmed."""
+        job, methods = self.job, ranked(self.analysis)
+        protocol = "" if job.protocol == "task" else f", {job.protocol}-incremental"
+        if leaders := [f"{name} {number(method['mean'])}" for name, method in methods.items()]:
+            return f"{', '.join(leaders[:3])} on {self.analysis['split']}{protocol}"
+        if job.sweep and (best := job.sweep.describe_best())["values"]:
+            return f"trial {best['number']}: {number(best['value'])} on dev{protocol}"
+        return ""
+
+    @property
+    def notes(self) -> list[str]:
+        return self.job.notes + (self.analysis["notes"] if self.job.kind != "run" else [])
+
+    def without_text(self) -> "Result":
+        """As MLflow may have it, with no text from users' own data."""
+        if self.job.built_in:
+            return self
+        arms = {label: list(map(record_without_text, runs)) for label, runs in self.arms.items()}
+        return replace(self, job=job_without_text(self.job), arms=arms)
+
+
+def read_results(store: Store, names: Collection[str] = ()) -> list[Result]:
+    """Of the jobs that `names` stand for, or of the whole workspace. The latest come first."""
+    if not (jobs := read_jobs(store)):
+        raise InputError(f"{store.root} holds no run, study or sweep to report on.")
+    wanted = {job.key for name in names for job in jobs_named(jobs, name)}
+    # All of the workspace's methods count, so that each looks the same in any report.
+    oldest_first = sorted(jobs, key=lambda job: (job.kind != "study", job.updated))
+    styles = styles_of(label for job in oldest_first for label in (*job.arms, *job.tuning))
+    results, seen = [], Counter[str]()
+    for job in (job for job in jobs if job.key in wanted or not names):
+        seen[job.kind] += 1
+        arms, detailed = job.records(store), bool(names) or seen[job.kind] <= DETAILED
+        analysis = analyse_study(arms, job.against) | {"subset": job.subset}
+        results.append(Result(job, analysis, detailed, arms if detailed else {}, styles))
+    return results
+
+
+def jobs_named(jobs: Sequence[Job], name: str) -> list[Job]:
+    """Those with this name, key or MLflow run."""
+    if found := [job for job in jobs if name in (job.name, job.key, job.run_id)]:
+        return found
+    raise unknown("job", name, (job.name for job in jobs))
