@@ -24,10 +24,7 @@ def run_grids(session: Session, grids: Grids, title: str) -> dict[str, list[Stre
     }
     for group in streams.values():  # its model is logged
         group[0] = replace(group[0], needs_weights=True)
-    for label, grid in grids.items():  # a job only grows: asking for less drops nothing
-        planned = [*session.job.arms.get(label, ()), *(spec.key for spec in grid.values())]
-        session.job.arms[label] = list(dict.fromkeys(planned))
-    session.job.write(session.store)
+    session.add_streams({k: [spec.key for spec in grid.values()] for k, grid in grids.items()})
     turns = [stream for turn in zip(*streams.values(), strict=True) for stream in turn]
     if session.shard:  # method by method, so that every shard gets its share of the slow ones
         number, shards = session.shard

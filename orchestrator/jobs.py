@@ -127,6 +127,11 @@ class Job(BaseModel):
     """The orders and seeds of those searches' trials, and of their finals."""
     notes: list[str] = []
 
+    @property
+    def has_work(self) -> bool:
+        """A study is first written with none, to claim its name and its precision."""
+        return bool(self.arms or self.sweep or self.tuning)
+
     def continue_from(self, earlier: "Job") -> None:
         """Take up what the last command left, but for the searches, which their ledgers restore."""
         for name in "arms", "tested", "orders", "tuning", "raced", "final", "notes":

@@ -64,6 +64,7 @@ class Session:
         self.channel = Channel(self.store, name, uuid.uuid4().hex)
         self.earlier = Job.read(self.store, job.key)
         """The job as the last such command left it."""
+        self.is_first = not (self.earlier and self.earlier.has_work)
         if self.earlier:
             job.continue_from(self.earlier)
             job.run_id = self.earlier.run_id if shard else None
@@ -75,6 +76,17 @@ class Session:
         self.followed: dict[str, _Followed] = {}
         self.problems: list[str] = []
         self.warn_once = cache(warn)
+
+    def add_streams(self, keys: Mapping[str, Sequence[str]]) -> None:
+        """Write these into the job's arms. A job only grows: asking for less drops nothing."""
+        job = self.job
+        with self.workspace.job_files_lock():
+            if self.shard and (stored := Job.read(self.store, job.key)):  # others run meanwhile
+                job.continue_from(stored)
+                job.run_id = stored.run_id
+            for label, more in keys.items():
+                job.arms[label] = list(dict.fromkeys([*job.arms.get(label, ()), *more]))
+            job.write(self.store)
 
     def follow(self, spec: StreamSpec, name: str, parent: Entry | None, **params: Any) -> Stream:
         """A stream that is shown and logged under `parent`, or as the job's own run."""
@@ -214,7 +226,7 @@ def open_session(
                 tracker.put("the end", partial(close_runs, status=status))
                 with suppress(OutageError):
                     tracker.drain(0)
-            elif isinstance(error, InputError) and not session.earlier:  # it never began
+            elif isinstance(error, InputError) and session.is_first and not shard:  # never began
                 job.delete(workspace.store)
             raise
         finally:

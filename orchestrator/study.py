@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Collection, Mapping
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -38,8 +39,14 @@ def study(config: StudyConfig) -> Outcome:
         from orchestrator.sweep import race, tuning  # imports Optuna
 
         spaces = tuning.plan_spaces(planner, wanted, arms, cells[0])
-    job = _find_job(planner, config, arms, spaces, cells)
-    job.config = resolved_config(planner, **resolved_arms(wanted), against=job.against)
+    with ExitStack() as turn:
+        if not config.dry_run:
+            planner.workspace.create()
+            turn.enter_context(planner.workspace.job_files_lock())
+        job = _find_job(planner, config, arms, spaces, cells)
+        job.config = resolved_config(planner, **resolved_arms(wanted), against=job.against)
+        if not config.dry_run:
+            _claim(planner, job)
     planner.tell_notes()
     ignore_order = {k: arm.kind.isolated and config.protocol == "task" for k, arm in arms.items()}
     notes = warn_if_too_small(ignore_order, cells, job.against)
@@ -63,6 +70,8 @@ def study(config: StudyConfig) -> Outcome:
         job.orders = list(dict.fromkeys([*job.orders, *orders_of(cells)]))
         grids = {label: planner.grid(arm, cells, known=job.orders) for label, arm in arms.items()}
         streams = run_grids(session, grids, job.name)
+        if config.shard:
+            return Outcome({"shard": list(config.shard)}, session.problems)
         for first, *_ in streams.values():
             session.log_model(first)
         analysis = analyse(session, streams)
@@ -107,6 +116,21 @@ def _from_file(path: str) -> ArmConfig:
     return ArmConfig(method=run.method, preset=run.preset, set=settings, search={})
 
 
+def _claim(planner: Planner, job: Job) -> None:
+    """Write down its precision and what its labels stand for, before any stream is planned.
+
+    Commands that start together, as shards do, then agree on the first, and keep other settings
+    under the same label apart.
+    """
+    stored = Job.read(planner.workspace.store, job.key)
+    if not stored:
+        job.precision = planner.precision
+        job.write(planner.workspace.store)
+    elif job.signatures.keys() - stored.signatures.keys():
+        stored.signatures |= job.signatures
+        stored.write(planner.workspace.store)
+
+
 def _find_job(
     planner: Planner,
     config: StudyConfig,
@@ -147,6 +171,7 @@ def _find_job(
         kind="study",
         name=name if number == 1 else f"{name} ({number})",
         benchmark=planner.dataset.name,
+        protocol=config.protocol,
         subset=subset(planner, tasks),
         signatures=signatures,
         against=against,

@@ -5,7 +5,7 @@ import os
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from orchestrator.config import WorkspaceConfig
 from orchestrator.databases import claim_artifacts, is_read_only, prepare_mlflow, sqlite_uri
+from orchestrator.launch import slurm
 from orchestrator.passwords import hide_passwords
 from trainers.errors import InputError
 from trainers.store.storage import Store
@@ -94,6 +95,10 @@ class Workspace:
                 claim_artifacts(self.database, self.artifacts)
             return client
 
+    def job_files_lock(self) -> AbstractContextManager[None]:
+        """For the moment in which a command changes a job that others may be changing too."""
+        return (self.local / "locks").lock("jobs")
+
     @contextmanager
     def setup_lock(self) -> Iterator[None]:
         """One who may only read the workspace sets nothing up, and needs no lock."""
@@ -109,13 +114,15 @@ class Workspace:
         """What sets a job apart since its last `--fresh`, so that it too can be continued.
 
         Each `--fresh` leaves a file `KEY.NUMBER.SALT` beside the jobs. Only its name is read.
+        A Slurm job that is requeued continues the run that it began.
         """
         marks = self.store / "fresh"
         with _using(self.store, "read"):
             found = (re.fullmatch(rf"{key}\.(\d+)\.(\w+)", name) for name in marks.names())
         number, salt = max(((int(mark[1]), mark[2]) for mark in found if mark), default=(0, ""))
-        if fresh:
-            salt = uuid.uuid4().hex[:12]
+        own = f"slurm{slurm.job_id()}_" if slurm.job_id() else ""
+        if fresh and not (slurm.is_requeued() and salt.startswith(own)):
+            salt = own + uuid.uuid4().hex[:12]
             if keep:
                 self.create()
                 marks.write_json(f"{key}.{number + 1}.{salt}", salt)

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from everlearn.cli.interrupts import handle_interrupts, interrupt_is_pending
+from orchestrator.launch import slurm
 
 QUIET_HUB = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
 
@@ -12,7 +13,7 @@ QUIET_HUB = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
 def main() -> None:
     """Exit 0 when done, 2 for bad input, 130 when interrupted, and 1 for anything else."""
     handle_interrupts()
-    os.environ.update(QUIET_HUB | dict(os.environ))
+    os.environ.update(QUIET_HUB | slurm.variables() | dict(os.environ))
     _prefer_own_packages()
     try:
         from everlearn.cli.app import execute

@@ -84,7 +84,7 @@ def _execute(
         say(f"Error: {problem}", "red")
     if outcome.problems:
         raise typer.Exit(1)
-    if not (config.dry_run or config.tracking_uri):
+    if not (config.dry_run or config.tracking_uri or "shard" in outcome.document):
         own = config.workspace != JobConfig.model_fields["workspace"].default
         where = f" --workspace {shlex.quote(str(config.workspace))}" if own else ""
         say(f"Browse the runs in MLflow: everlearn ui{where}")

@@ -27,7 +27,11 @@ def run(document: Document) -> None:
 def study(document: Document) -> None:
     from orchestrator.statistics.terminal import study_tables
 
-    out.print(study_tables(dict(document)))
+    if "shard" in document:
+        number, count = document["shard"]
+        out.print(f"Shard {number} of {count} has ended. For the results, leave out --shard.")
+    else:
+        out.print(study_tables(dict(document)))
 
 
 def sweep(document: Document) -> None:

@@ -2,23 +2,25 @@
 
 from pathlib import Path, PurePosixPath
 
+from orchestrator.launch import slurm
 from orchestrator.launch.cluster import configure
 
 MEMBERSHIPS = Path("/proc/self/cgroup")
 
 
-def memory_limit() -> int:
+def memory_limit() -> float:
     """In bytes. Ray reads the limit of one cgroup, v1 or v2, and any enclosing one may be lower."""
     configure(None)
     from ray._common.utils import get_system_memory
 
-    return min(
+    limits = (
         get_system_memory(
             f"/sys/fs/cgroup/memory{group}/memory.limit_in_bytes",
             f"/sys/fs/cgroup{group}/memory.max",
         )
         for group in _cgroups()
     )
+    return min(slurm.memory(), *limits)
 
 
 def _cgroups() -> set[PurePosixPath]:

@@ -30,7 +30,7 @@ class Nodes(NamedTuple):
 
 
 def this_machine() -> list[Nodes]:
-    """joblib counts the cores within a container's quota and the affinity that Slurm sets."""
+    """joblib counts the cores within a container's quota, the affinity and `slurm.variables`."""
     import joblib
 
     return [Nodes(joblib.cpu_count(), len(usable()))]

@@ -24,6 +24,7 @@ BIN = Path(sys.executable).parent
 def clean_environment():
     """Without the switches that the product must set for itself, or the developer's own servers."""
     own = ("RAY_", "MLFLOW_", "TUNE_", "AWS_", "EVERLEARN_STORAGE", "EVERLEARN_WORKSPACE")
+    own += ("SLURM_JOB_", "SLURM_CPUS_", "SLURM_MEM_")
     return {name: value for name, value in os.environ.items() if not name.startswith(own)}
 
 

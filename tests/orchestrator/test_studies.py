@@ -3,6 +3,7 @@
 import pytest
 
 from orchestrator.jobs import read_jobs
+from orchestrator.plan import Planner
 from tests.orchestrator.harness import DIAL, PLUGINS, all_runs, check_runs
 from trainers.stream.record import Record, stream_folder
 
@@ -116,6 +117,27 @@ def test_shards_share_out_one_grid_and_leave_mlflow_to_the_whole(
     assert [len(method["runs"]) for method in result["methods"].values()] == [3, 3]
     assert len(check_runs(workspace.client())) == 1 + 6
     assert result["run_id"] == read_jobs(workspace.store)[0].run_id
+
+
+def test_shards_that_start_together_agree_and_lose_nothing(command, config, workspace, monkeypatch):
+    """Each of three shards starts while the one before has found its job but planned no stream."""
+    file = config(source="same", **THREE)
+    later = [("--methods", DIAL, "--set", "skill=0.5"), ("--methods", KNOB)]
+    precisions = iter(["bfloat16", "float32", "float32"])
+    monkeypatch.setattr("orchestrator.plan.choose_precision", lambda *_: next(precisions))
+    grid = Planner.grid
+
+    def interrupted(*arguments, **options):
+        if later:
+            command("study", file, *later.pop(), "--shard", f"{len(later) + 2}/3", *QUICK)
+        return grid(*arguments, **options)
+
+    monkeypatch.setattr(Planner, "grid", interrupted)
+    command("study", file, "--methods", DIAL, "--shard", "1/3", *QUICK)
+    both, other = sorted(read_jobs(workspace.store), key=lambda job: job.name)
+    assert {label: len(keys) for label, keys in both.arms.items()} == {"dial": 2, "knob": 2}
+    assert (both.precision, both.earlier_configs[0]["precision"]) == ("bfloat16", "bfloat16")
+    assert other.name.endswith("(2)") and set(other.arms["dial"]).isdisjoint(both.arms["dial"])
 
 
 @pytest.mark.parametrize("more", ["--shard 0/2", "--shard 3", "--shard 1/2 --tune 2"])

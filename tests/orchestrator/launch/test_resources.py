@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from orchestrator.config import JobConfig
+from orchestrator.launch import slurm
 from orchestrator.launch.channel import Resources
 from orchestrator.launch.resources import Nodes, allocate, autoscaler_nodes, this_machine
 from trainers.errors import InputError
@@ -80,6 +81,23 @@ def test_a_clusters_nodes_run_no_more_streams_than_their_memory_holds():
 def test_a_containers_limits_bound_the_streams_at_once(limits, files, streams):
     limits(files)
     assert allocate(JobConfig(gpus_per_stream=0), this_machine(), alone=False)[1] == streams
+
+
+@pytest.mark.parametrize(
+    ("given", "streams"),
+    [
+        ({"CPUS_ON_NODE": 6}, 6),
+        ({"CPUS_ON_NODE": 6, "CPUS_PER_TASK": 3, "MEM_PER_NODE": 0}, 3),
+        ({"CPUS_ON_NODE": 6, "MEM_PER_NODE": 4096}, 2),
+        ({"CPUS_ON_NODE": 6, "MEM_PER_CPU": 1024}, 3),
+        ({"CPUS_ON_NODE": 6, "MEM_PER_GPU": 4096, "GPUS_ON_NODE": 2}, 4),
+    ],
+)
+def test_a_slurm_job_that_no_cgroup_holds_keeps_to_its_share(limits, given, streams):
+    os.environ.update({f"SLURM_{name}": str(n) for name, n in (given | {"JOB_ID": 1}).items()})
+    os.environ.update(found := slurm.variables())
+    assert allocate(JobConfig(gpus_per_stream=0), this_machine(), alone=False)[1] == streams
+    assert found.get("CUDA_VISIBLE_DEVICES") == (None if "GPUS_ON_NODE" in given else "")
 
 
 def test_without_ray_a_containers_quota_bounds_the_threads(limits, monkeypatch):
