@@ -2,11 +2,13 @@
 
 import os
 
+from everlearn.editing.card import model_card
 from everlearn.editing.changes import Outcome, compare
 from orchestrator.config import VARIABLES, WorkspaceConfig
 from orchestrator.tracking.lookup import find_stream
 from orchestrator.workspace import Workspace
-from trainers.store.export import export_stream
+from trainers.store.card import CARD, write_card
+from trainers.store.export import export_stream, finished_record
 from trainers.store.folder import Folder, Location
 
 
@@ -15,11 +17,15 @@ def export(
     model_dir: Location,
     workspace: Location | None = None,
     *,
+    method: str | None = None,
     storage: str | None = None,
     tracking_uri: str | None = None,
     replace: bool = False,
 ) -> Outcome:
-    """Write a finished run's model to a folder. This alone imports MLflow, to find the run.
+    """Write a finished model to a folder, with a model card.
+
+    `run_id` is an MLflow run's id, or a job's name or key. Of a job, it takes the stream of
+    `method` with the best dev score.
 
     Without a `workspace`, it looks where the command does, by the same environment variables.
     """
@@ -27,7 +33,12 @@ def export(
     if workspace is None:
         given = {name: value or os.environ.get(VARIABLES[name]) for name, value in given.items()}
     config = WorkspaceConfig.parse({name: value for name, value in given.items() if value})
-    manifest = export_stream(find_stream(Workspace.of(config), run_id), model_dir, replace)
-    return compare(
-        Folder(model_dir).path, None, manifest, dict.fromkeys(manifest.tasks, (0, 0)), []
-    )
+    places, folder = Workspace.of(config), Folder(model_dir)
+    choice = find_stream(places, run_id, method)
+    record, notes = finished_record(choice.folder), list(choice.notes)
+    manifest = export_stream(choice.folder, model_dir, replace)
+    with folder.writing():
+        is_unchanged = folder.manifest().stream == record.key  # another command may be quicker
+        if is_unchanged and not write_card(folder.store, *model_card(record, manifest, choice)):
+            notes.append(f"Everlearn did not write {CARD}, so it is kept, with no model card.")
+    return compare(folder.path, None, manifest, dict.fromkeys(manifest.tasks, (0, 0)), notes)

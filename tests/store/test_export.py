@@ -14,6 +14,7 @@ import pytest
 import everlearn
 from everlearn import InputError
 from orchestrator.tracking.models import log_model
+from orchestrator.tracking.runs import Entry, Runs
 from orchestrator.tracking.streams import locate
 from orchestrator.workspace import Workspace
 from trainers.store.export import export_stream
@@ -49,11 +50,11 @@ def finish(workspace, demo, tiny):
 
 @pytest.fixture(scope="module")
 def run_id(workspace, finish):
-    (record, folder), client = finish("modular"), workspace.client()
-    experiment = client.create_experiment("test", workspace.artifacts)
-    run = client.create_run(experiment, tags=locate(workspace.store, record.spec))
-    log_model(client, run.info.run_id, record, folder)
-    return run.info.run_id
+    (record, folder), runs = finish("modular"), Runs(workspace, "job")
+    run = runs.open(entry := Entry("job", "a run", "run"))
+    runs.log(run, tags=locate(workspace.store, record.spec))
+    log_model(runs, entry, record, folder)
+    return run.id
 
 
 @pytest.mark.parametrize("name", QUICK)

@@ -12,13 +12,8 @@ from trainers.store.storage import Store
 from trainers.stream.record import Record
 
 
-def export_stream(
-    source: Store, model_dir: Location, replace: bool = False, row_keys: Collection[str] = ()
-) -> Manifest:
-    """`source` is the stream's folder. Another model in `model_dir` is kept, unless `replace`.
-
-    The rows under `row_keys` of its state are left out, and the model then only answers.
-    """
+def finished_record(source: Store) -> Record:
+    """That of the stream in this folder, if it has a model to export."""
     record = Record.read(source)
     if record is None:
         raise InputError(f"There is no stream in {source.root}{source.folder}.")
@@ -26,6 +21,17 @@ def export_stream(
         raise InputError("That stream has not finished. Run its command again to finish it.")
     if not record.has_state(source):
         raise InputError("That stream's weights were not kept. A sweep keeps those of its best.")
+    return record
+
+
+def export_stream(
+    source: Store, model_dir: Location, replace: bool = False, row_keys: Collection[str] = ()
+) -> Manifest:
+    """`source` is the stream's folder. Another model in `model_dir` is kept, unless `replace`.
+
+    The rows under `row_keys` of its state are left out, and the model then only answers.
+    """
+    record = finished_record(source)
     spec, folder = record.spec, Folder(model_dir)
     state = State.load(source, record.state_name, record.state_digests)
     manifest = _manifest(record, state)

@@ -18,6 +18,7 @@ from trainers.errors import InputError, summarise
 from trainers.hashing import digest, file_digest, syntax_digest
 from trainers.models.backbone import Backbone
 from trainers.store.backbone_copy import check_copy, copied_files, copy_backbone
+from trainers.store.card import withdraw_scores
 from trainers.store.formats import read_document
 from trainers.store.manifest import MANIFEST, PACKED, Location, Manifest
 from trainers.store.state import State
@@ -136,6 +137,8 @@ class Folder:
             if not self.has_model or self.manifest() == old:
                 self._delete(set(self.path.iterdir()) - before)
             raise
+        if old and old.stream != manifest.stream:
+            withdraw_scores(self.store)
         used = manifest.state, manifest.backbone, self.plugin_copy(manifest).stem
         self._delete({entry for entry in self.path.iterdir() if entry.stem not in used})
 
