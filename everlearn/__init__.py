@@ -1,9 +1,12 @@
-"""Everlearn from Python: teach a model folder intents or slots, and ask it. No Ray is needed.
+"""Everlearn from Python: teach a model and ask it, or run experiments and read their results.
 
 import everlearn
 
 everlearn.learn("assistant", "banking.csv")
 everlearn.load("assistant").predict("I lost my card").intent
+
+everlearn.study(benchmark="demo", methods=["frozen", "ple"])
+everlearn.results().groupby("method").score.mean()
 """
 
 from importlib import import_module
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
     from everlearn.editing.packing import pack
     from everlearn.editing.relabelling import remove, rename
     from everlearn.editing.scoring import evaluate
+    from everlearn.experiments.functions import report, results, run, study, sweep
+    from everlearn.experiments.process import JobFailed
     from everlearn.loading import load, predict
     from trainers.answering.answers import Answer
     from trainers.data.task import Example, Slot
@@ -28,6 +33,7 @@ __all__ = [
     "CheckFailed",
     "Example",
     "InputError",
+    "JobFailed",
     "Model",
     "Outcome",
     "Slot",
@@ -39,6 +45,11 @@ __all__ = [
     "predict",
     "remove",
     "rename",
+    "report",
+    "results",
+    "run",
+    "study",
+    "sweep",
 ]
 _MODULES = {
     "everlearn.editing.changes": ("Change", "Outcome"),
@@ -47,6 +58,8 @@ _MODULES = {
     "everlearn.editing.packing": ("pack",),
     "everlearn.editing.relabelling": ("remove", "rename"),
     "everlearn.editing.scoring": ("evaluate",),
+    "everlearn.experiments.functions": ("report", "results", "run", "study", "sweep"),
+    "everlearn.experiments.process": ("JobFailed",),
     "everlearn.loading": ("load", "predict"),
     "trainers.answering.answers": ("Answer",),
     "trainers.data.task": ("Example", "Slot"),

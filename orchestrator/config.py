@@ -68,6 +68,16 @@ class WorkspaceConfig(Config):
     tracking_uri: str | None = None
     """An MLflow server, in place of the workspace's database."""
 
+    @classmethod
+    def from_python(cls, given: Mapping[str, Any]) -> Self:
+        """Without a `workspace`, it looks where a command does, by the environment's variables."""
+        if given.get("workspace") is None:
+            given = {
+                name: given.get(name) or os.environ.get(VARIABLES[name])
+                for name in cls.model_fields
+            }
+        return cls.parse({name: value for name, value in given.items() if value})
+
 
 class DataConfig(Config):
     benchmark: str | None = None

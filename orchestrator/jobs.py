@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -10,12 +10,12 @@ from pydantic import BaseModel, Field
 
 import search_spaces
 from orchestrator.display import warn_once
-from trainers.errors import DamagedError
+from trainers.errors import DamagedError, unknown
 from trainers.hashing import digest
 from trainers.options import Precision, ProtocolName
 from trainers.store.formats import FORMAT, read_document
 from trainers.store.storage import Store
-from trainers.stream.record import Record, stream_folder
+from trainers.stream.record import OVERVIEW, Overview, Record, stream_folder
 
 
 class Trial(BaseModel):
@@ -107,6 +107,14 @@ class Job(BaseModel):
     protocol: ProtocolName = "task"
     run_id: str | None = None
     """The MLflow run."""
+    run_ids: dict[str, str] = {}
+    """Those of its streams, by their keys."""
+    end: Literal["done", "failed"] | None = None
+    """How its latest command ended. None while that runs, or if it was interrupted or killed."""
+    placement: list[str] = []
+    """That command's options that say where it ran."""
+    slots: int = 1
+    """How many streams it ran at once."""
     updated: float = Field(default_factory=time.time)
     arms: dict[str, list[str]] = {}
     """The keys of all streams planned, finished or not, by label: a method's name, or for a sweep
@@ -134,7 +142,7 @@ class Job(BaseModel):
 
     def continue_from(self, earlier: "Job") -> None:
         """Take up what the last command left, but for the searches, which their ledgers restore."""
-        for name in "arms", "tested", "orders", "tuning", "raced", "final", "notes":
+        for name in "arms", "tested", "orders", "tuning", "raced", "final", "notes", "run_ids":
             setattr(self, name, copy.copy(getattr(earlier, name)))
         self.signatures = earlier.signatures | self.signatures
         if self.kind == "study":
@@ -154,9 +162,24 @@ class Job(BaseModel):
                 folder.write(name, text.encode())
         return list(map(folder.path, files))
 
+    @property
+    def searches(self) -> dict[str | None, Sweep]:
+        """By the arm that each tunes. A sweep's own has none."""
+        return {None: self.sweep} if self.sweep else dict(self.tuning.items())
+
+    def streams(self) -> set[str]:
+        """The keys of its arms', its trials' and its finalists' streams."""
+        raced = [trial.streams for each in self.searches.values() for trial in each.trials]
+        final = [finalist.streams for each in self.searches.values() for finalist in each.final]
+        return {key for keys in (*self.arms.values(), *raced, *final) for key in keys}
+
     def search(self, label: str | None) -> Sweep | None:
         """The sweep itself, or the tuning of a study's arm."""
         return self.sweep if label is None else self.tuning.get(label)
+
+    def search_key(self, label: str | None) -> str:
+        """The name of that search's folder."""
+        return self.key if label is None else digest(self.key, label)
 
     def note(self, text: str, holds: bool) -> None:
         self.notes = [note for note in self.notes if note != text] + [text] * holds
@@ -197,11 +220,26 @@ def read_jobs(store: Store) -> list[Job]:
     return sorted(filter(None, jobs), key=lambda job: -job.updated)
 
 
+def jobs_named(jobs: Sequence[Job], name: str) -> list[Job]:
+    """Those with this name, key or MLflow run."""
+    if found := [job for job in jobs if name in (job.name, job.key, job.run_id)]:
+        return found
+    raise unknown("job", name, (job.name for job in jobs))
+
+
 def stored_record(store: Store, key: str) -> Record | None:
     """None if the stream has no record, or a damaged one."""
     with _skipping_damage():
         return Record.read(stream_folder(store, key))
     return None
+
+
+def stored_overview(store: Store, key: str) -> Overview | None:
+    """None if the stream has not begun. An unfinished one's, or format 1's, is from its record."""
+    if found := stream_folder(store, key).load_if_whole(OVERVIEW, Overview.model_validate_json):
+        return found
+    record = stored_record(store, key)
+    return record.overview() if record and record.stages else None
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from orchestrator.config import ArmConfig, WorkspaceConfig
+from orchestrator.config import ArmConfig, JobConfig, WorkspaceConfig
 from orchestrator.passwords import hide_passwords
 from orchestrator.plan import Planner, located
 from trainers.data.benchmarks import PUBLIC
@@ -21,6 +21,13 @@ def resolved_config(planner: Planner, **changes: Any) -> dict[str, Any]:
     values = config.model_dump(mode="json", exclude={*PLACEMENT, *WorkspaceConfig.model_fields})
     values |= {"data": absolute_paths(config.data), "precision": planner.precision, **changes}
     return json.loads(json.dumps(values), object_hook=_without_passwords)
+
+
+def placement(config: JobConfig) -> list[str]:
+    """The options by which a command goes on where this one ran, but for the workspace's."""
+    given = {"--address": config.address, "--parallel": config.parallel}
+    options = [part for name, value in given.items() if value for part in (name, str(value))]
+    return options + ["--no-ray"] * config.no_ray
 
 
 def resolved_arms(arms: Mapping[str, ArmConfig]) -> dict[str, Any]:

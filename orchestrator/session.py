@@ -15,6 +15,7 @@ from orchestrator.launch.channel import Channel, Status, Stream, read_record
 from orchestrator.launch.cluster import connect
 from orchestrator.launch.launcher import Ends, is_finished, launch
 from orchestrator.plan import Planner
+from orchestrator.resolved import placement
 from orchestrator.tracking.jobs import close_runs, open_job
 from orchestrator.tracking.runs import Entry
 from orchestrator.tracking.streams import log_final_model, log_stream, stream_params
@@ -69,7 +70,7 @@ class Session:
             job.continue_from(self.earlier)
             job.run_id = self.earlier.run_id if shard else None
         job.built_in, job.precision = not planner.data.paths, planner.precision
-        job.protocol = planner.config.protocol
+        job.protocol, job.placement = planner.config.protocol, placement(planner.config)
         self.slots = 0
         self.tracker = Tracker(self.workspace, job.key, warn, is_on=not shard)
         self.display = Display()
@@ -116,6 +117,7 @@ class Session:
             nodes = resources.cluster() if config.address else resources.running_nodes()
             each, self.slots = resources.allocate(config, nodes, alone)
         self.channel = replace(self.channel, resources=each, plugins=files)
+        self.job.slots = self.slots
         if not config.no_ray:
             from orchestrator.launch.pool import worker_pool
 
@@ -179,6 +181,12 @@ class Session:
     def run_id(self, stream: Stream) -> str | None:
         return self.tracker.run_id(self.followed[stream.id].entry)
 
+    def record_failure(self) -> None:
+        """In the job as it is stored, since this one may be half changed."""
+        if stored := Job.read(self.store, self.job.key):
+            stored.end = "failed"
+            stored.write(self.store)
+
     def _about(self, stream: Stream) -> Mapping[str, Any]:
         return {"entry": self.followed[stream.id].entry, "store": self.store, "spec": stream.spec}
 
@@ -206,7 +214,7 @@ def open_session(
     workspace = planner.workspace
     workspace.create()
     waiting = cache(lambda: warn("Another command is running this very job. Waiting for it."))
-    lock = digest(job.key, shard) if shard else job.key
+    lock = f"{job.key}.{digest(shard)}" if shard else job.key
     with (workspace.local / "locks").lock(lock, waiting), ExitStack() as stack:
         session = Session(planner, job, root, stack, shard)
         tracker = session.tracker
@@ -228,9 +236,14 @@ def open_session(
                     tracker.drain(0)
             elif isinstance(error, InputError) and session.is_first and not shard:  # never began
                 job.delete(workspace.store)
+            if isinstance(error, Exception) and not shard:
+                with suppress(OSError):  # the storage may be what failed
+                    session.record_failure()
             raise
         finally:
             session.channel.close()
         if not shard:
-            job.run_id = tracker.run_id(root)
+            job.run_id, job.end = tracker.run_id(root), "failed" if session.problems else "done"
+            streams = [followed.stream for followed in session.followed.values()]
+            job.run_ids |= {s.spec.key: run_id for s in streams if (run_id := session.run_id(s))}
             job.write(workspace.store)

@@ -59,6 +59,15 @@ class Workspace:
     def of(cls, config: WorkspaceConfig) -> Self:
         return cls(config.workspace, config.storage, config.tracking_uri)
 
+    @classmethod
+    def existing(cls, config: WorkspaceConfig) -> Self:
+        """Raises `InputError` if no command has written there."""
+        workspace = cls.of(config)
+        with _using(workspace.store, "read"):
+            if not {"jobs", "streams", "mlflow.db"} & set(workspace.store.names()):
+                raise InputError(f"{workspace.store.root} is no workspace. Give the folder of one.")
+        return workspace
+
     @property
     def local(self) -> Store:
         """The workspace's own folder, wherever the storage is."""
@@ -68,6 +77,19 @@ class Workspace:
     def is_served(self) -> bool:
         """Whether MLflow is a server, which keeps the artifacts itself, and not a database."""
         return self.tracking_uri.startswith(("http", "databricks"))
+
+    @property
+    def options(self) -> list[str]:
+        """Those by which a command finds this workspace from any directory."""
+        given = {"--workspace": str(self.folder), "--tracking-uri": self.server}
+        given["--storage"] = self.storage and self.store.root
+        return [part for name, at in given.items() if at for part in (name, hide_passwords(at))]
+
+    def running_jobs(self) -> set[str]:
+        """The keys of those whose lock a command or a shard holds."""
+        locks = self.local / "locks"
+        names = (name.removesuffix(".lock") for name in locks.names())
+        return {name.partition(".")[0] for name in names if locks.is_locked(name)}
 
     def create(self) -> None:
         """Raise `InputError` unless the workspace and the storage can be written."""

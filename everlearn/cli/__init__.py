@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from everlearn.cli.interrupts import handle_interrupts, interrupt_is_pending
@@ -10,7 +11,7 @@ from orchestrator.launch import slurm
 QUIET_HUB = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
 
 
-def main() -> None:
+def main(program: Callable[[], int] | None = None) -> None:
     """Exit 0 when done, 2 for bad input, 130 when interrupted, and 1 for anything else."""
     handle_interrupts()
     os.environ.update(QUIET_HUB | slurm.variables() | dict(os.environ))
@@ -18,7 +19,7 @@ def main() -> None:
     try:
         from everlearn.cli.app import execute
 
-        status = execute(sys.argv[1:])
+        status = program() if program else execute(sys.argv[1:])
         if interrupt_is_pending():
             status = 130
     except KeyboardInterrupt:

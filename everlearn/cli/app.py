@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from everlearn.cli import answers, catalog, experiments, export, models, results, serving
+from everlearn.cli import answers, catalog, experiments, export, models, results, serving, upkeep
 from orchestrator.display import say, warn_once
 from orchestrator.outages import as_outage, failure_of_surroundings
 from trainers.errors import InputError
@@ -25,7 +25,7 @@ app = typer.Typer(
 )
 for command in (
     *(experiments.demo, experiments.run, experiments.study, experiments.sweep),
-    *(results.report, results.ui, catalog.data, catalog.methods),
+    *(results.report, results.ui, upkeep.status, upkeep.clean, catalog.data, catalog.methods),
     *(models.learn, models.rename, models.remove),
     *(answers.predict, answers.evaluate, export.export, serving.pack, serving.serve),
 ):
@@ -57,29 +57,26 @@ def execute(arguments: Sequence[str]) -> int:
             say(f"Interrupted. The same command{but} continues from here.", "yellow")
         return end.code if isinstance(end.code, int) else int(end.code is not None)
     except Exception as error:
-        return _explain(error)
+        status, text = explain(error)
+        say(text, "red" if text.startswith("Error: ") else None)
+        return status
     return 0
 
 
-def _explain(error: Exception) -> int:
-    """Print one line, or a traceback if the fault may lie in the code. Gives the exit status."""
+def explain(error: Exception) -> tuple[int, str]:
+    """The exit status, and one line; or a traceback, if the fault may lie in the code."""
     if outage := as_outage(error):
-        say(f"Error: {outage}", "red")
-    elif isinstance(error, InputError):
-        say(f"Error: {error}", "red")
-        return 2
-    elif isinstance(error, ModuleNotFoundError) and not find_spec("torch"):
-        say(
+        return 1, f"Error: {outage}"
+    if isinstance(error, InputError):
+        return 2, f"Error: {error}"
+    if isinstance(error, ModuleNotFoundError) and not find_spec("torch"):
+        return 2, (
             f"Error: This needs {error.name}. The light install only answers from packed models. "
-            "For the rest, install Everlearn with its dependencies.",
-            "red",
+            "For the rest, install Everlearn with its dependencies."
         )
-        return 2
-    elif cause := failure_of_surroundings(error):
-        say(f"Error: {cause}", "red")
-    else:
-        say(traceback.format_exc().rstrip())
-    return 1
+    if cause := failure_of_surroundings(error):
+        return 1, f"Error: {cause}"
+    return 1, traceback.format_exc().rstrip()
 
 
 def spread(arguments: Sequence[str], option: str) -> list[str]:

@@ -1,10 +1,8 @@
 """A run's model as a folder of the user's."""
 
-import os
-
 from everlearn.editing.card import model_card
 from everlearn.editing.changes import Outcome, compare
-from orchestrator.config import VARIABLES, WorkspaceConfig
+from orchestrator.config import WorkspaceConfig
 from orchestrator.tracking.lookup import find_stream
 from orchestrator.workspace import Workspace
 from trainers.store.card import CARD, write_card
@@ -30,10 +28,7 @@ def export(
     Without a `workspace`, it looks where the command does, by the same environment variables.
     """
     given = {"workspace": workspace, "storage": storage, "tracking_uri": tracking_uri}
-    if workspace is None:
-        given = {name: value or os.environ.get(VARIABLES[name]) for name, value in given.items()}
-    config = WorkspaceConfig.parse({name: value for name, value in given.items() if value})
-    places, folder = Workspace.of(config), Folder(model_dir)
+    places, folder = Workspace.of(WorkspaceConfig.from_python(given)), Folder(model_dir)
     choice = find_stream(places, run_id, method)
     record, notes = finished_record(choice.folder), list(choice.notes)
     manifest = export_stream(choice.folder, model_dir, replace)

@@ -20,6 +20,7 @@ def write_report(
     output: Path | None = None,
     tables: Path | None = None,
     jobs: Collection[str] = (),
+    attach: bool = True,
 ) -> list[Path]:
     """The files written, the page first. It covers the named `jobs`, or the whole workspace."""
     results = read_results(workspace.store, jobs)
@@ -29,7 +30,7 @@ def write_report(
         found = print_files(results) | data_files(results)
         files |= {tables / name: content for name, content in found.items()}
     paths = write_files(files)
-    if not jobs:
+    if attach and not jobs:
         _attach(workspace, results, page)
     return paths
 

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from orchestrator.jobs import Job, read_jobs
+from orchestrator.jobs import Job, jobs_named, read_jobs
 from orchestrator.privacy import job_without_text, record_without_text
 from orchestrator.report.styles import Style, styles_of
 from orchestrator.statistics.study import Analysis, analyse_study
 from orchestrator.statistics.tables import number, ranked
-from trainers.errors import InputError, unknown
+from trainers.errors import InputError
 from trainers.store.storage import Store
 from trainers.stream.record import Record
 
@@ -78,10 +78,3 @@ def read_results(store: Store, names: Collection[str] = ()) -> list[Result]:
         analysis = analyse_study(arms, job.against) | {"subset": job.subset}
         results.append(Result(job, analysis, detailed, arms if detailed else {}, styles))
     return results
-
-
-def jobs_named(jobs: Sequence[Job], name: str) -> list[Job]:
-    """Those with this name, key or MLflow run."""
-    if found := [job for job in jobs if name in (job.name, job.key, job.run_id)]:
-        return found
-    raise unknown("job", name, (job.name for job in jobs))

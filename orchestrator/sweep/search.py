@@ -26,7 +26,6 @@ from orchestrator.tracking.jobs import log_trial
 from orchestrator.tracking.runs import Entry
 from search_spaces.space import Space
 from trainers.errors import InputError
-from trainers.hashing import digest
 from trainers.stream.record import stream_folder
 from trainers.stream.spec import StreamSpec
 
@@ -49,8 +48,7 @@ class Search:
         job, found = session.job, session.job.search(label)
         assert found
         self.sweep = found
-        key = job.key if label is None else digest(job.key, label)
-        self.folder = session.workspace.local / "sweeps" / key
+        self.folder = session.workspace.local / "sweeps" / job.search_key(label)
         before = (session.earlier and session.earlier.search(label)) or Sweep()
         file = Path(self.folder.path("optuna.db"))
         self.ledger = Ledger(file, space, self.sweep, config.seed, before.trials)

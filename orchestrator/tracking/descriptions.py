@@ -36,8 +36,6 @@ def outcome(result: Result) -> str:
 
 def describe_job(workspace: Workspace, result: Result, links: Mapping[str, str]) -> str:
     job = result.job
-    places = ["--workspace", str(workspace.folder)]
-    places += ["--storage", workspace.storage] if workspace.storage else []
     configs = [workspace.local.path(f"configs/{name}") for name in job.config_files()]
     commands = [*([job.kind, file] for file in configs[-3:]), ["report", "--job", job.key]]
     table = scores_table(result.analysis)
@@ -53,7 +51,7 @@ def describe_job(workspace: Workspace, result: Result, links: Mapping[str, str])
         details if len(details) <= LONGEST_PART else "",
         "To continue or repeat it, and to write its report:",
         textwrap.indent(
-            "\n".join(shlex.join(["everlearn", *c, *places]) for c in commands), "    "
+            "\n".join(shlex.join(["everlearn", *c, *workspace.options]) for c in commands), "    "
         ),
     ]
     return "\n\n".join(filter(None, parts))

@@ -3,9 +3,8 @@
 import re
 from typing import NamedTuple
 
-from orchestrator.jobs import Job, read_jobs
+from orchestrator.jobs import Job, jobs_named, read_jobs
 from orchestrator.passwords import hide_passwords
-from orchestrator.report.results import jobs_named
 from orchestrator.tracking.refusals import refusal
 from orchestrator.tracking.runs import JOB
 from orchestrator.workspace import Workspace

@@ -71,7 +71,7 @@ def delete_models(client: Any, run_id: str) -> None:
     run = client.get_run(run_id).info
     models = client.search_logged_models([run.experiment_id], f"source_run_id = '{run_id}'")
     for uri in f"{run.artifact_uri}/{IN_RUN}", *(model.artifact_location for model in models):
-        if (path := _on_disk(uri)) and path.exists():
+        if (path := on_disk(uri)) and path.exists():
             shutil.rmtree(path)
     for model in models:
         client.delete_logged_model(model.model_id)
@@ -105,7 +105,7 @@ def _move_backbone(runs: Runs, folder: Folder) -> dict[str, str]:
 
 def _link(model: str, run: str) -> bool:
     """Give the run the model's files as hard links, which take no space. False if it cannot."""
-    if (source := _on_disk(model)) and (target := _on_disk(run)):
+    if (source := on_disk(model)) and (target := on_disk(run)):
         with suppress(OSError):
             shutil.copytree(source, target / IN_RUN, copy_function=os.link)
             return True
@@ -113,7 +113,7 @@ def _link(model: str, run: str) -> bool:
     return False
 
 
-def _on_disk(uri: str) -> Path | None:
+def on_disk(uri: str) -> Path | None:
     from mlflow.utils.file_utils import local_file_uri_to_path
 
     return Path(local_file_uri_to_path(uri)) if uri.startswith("file:") else None

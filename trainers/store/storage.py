@@ -96,6 +96,20 @@ class Store:
         """The bytes in each of `names`, and 0 for a folder."""
         return {entry.base_name: entry.size or 0 for entry in self._call(_list, "")}
 
+    def files(self) -> dict[str, int]:
+        """The bytes in each file of this folder and of those below it, by its path from here."""
+
+        def walk(system: fs.FileSystem, path: str) -> dict[str, int]:
+            top = path.rstrip("/")
+            found = system.get_file_info(fs.FileSelector(top, allow_not_found=True, recursive=True))
+            return {entry.path[len(top) + 1 :]: entry.size for entry in found if entry.is_file}
+
+        return self._call(walk, "")
+
+    def delete_folder(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self._call(lambda system, path: system.delete_dir(path), name)
+
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError):
             self._call(lambda system, path: system.delete_file(path), name)
@@ -120,6 +134,16 @@ class Store:
             yield
         finally:
             lock.release()
+
+    def is_locked(self, name: str) -> bool:
+        """Whether some process holds that lock. One who may only read the folder cannot tell."""
+        with suppress(OSError):
+            try:
+                with FileLock(self.path(f"{name}.lock"), timeout=0):
+                    return False
+            except Timeout:
+                return True
+        return False
 
     def _call(self, operation: Callable[[fs.FileSystem, str], T], name: str) -> T:
         if self.is_local:

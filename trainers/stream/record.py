@@ -15,6 +15,7 @@ from trainers.stream.spec import StreamSpec
 
 Scored = Literal["dev", "test"]
 
+OVERVIEW = "overview.json"
 TRAINED = "trained.json"
 """In a stream's folder: the files of the cache that came from training with its settings."""
 
@@ -95,6 +96,27 @@ class FinalEvaluation(BaseModel):
     """For both."""
 
 
+class Overview(BaseModel):
+    """What a list of thousands of streams shows of each. Its record has all of it too."""
+
+    method: str
+    order: tuple[str, ...]
+    seed: int
+    settings: dict[str, Any]
+    done: int
+    """Tasks learned."""
+    dev: dict[str, int | float | None]
+    test: dict[str, int | float | None]
+
+    @property
+    def finished(self) -> bool:
+        return self.done == len(self.order)
+
+    @property
+    def seconds(self) -> float:
+        return (self.dev["training_seconds"] or 0) + (self.dev["scoring_seconds"] or 0)
+
+
 class Record(BaseModel):
     format: int = FORMAT
     spec: StreamSpec
@@ -121,7 +143,19 @@ class Record(BaseModel):
         )
 
     def write(self, store: Store) -> None:
+        store.delete(OVERVIEW)
         store.write("record.json", self.model_dump_json().encode())
+        if self.finished:
+            store.write(OVERVIEW, self.overview().model_dump_json().encode())
+
+    def overview(self) -> "Overview":
+        spec = self.spec
+        return Overview(
+            **spec.model_dump(include={"method", "order", "seed", "settings"}),
+            done=len(self.stages),
+            dev=self.metrics("dev"),
+            test=self.metrics("test") if spec.test else {},
+        )
 
     @property
     def finished(self) -> bool:

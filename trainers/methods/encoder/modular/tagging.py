@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -112,7 +112,7 @@ def train_tagger(
     """Train the adapter in place, and return the arrays of a `Tagger`."""
     encoder, batches, rate = read.encoder, Batches(rows, types, rng), settings.tagger_learning_rate
     crf = CRF(2 * encoder.hidden_width, types).to(encoder.device)
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": list(adapter.parameters())},
         {"params": list(crf.factors.parameters()), "lr": rate / 2},
         {"params": [crf.transitions], "lr": TRANSITION_RATE},
@@ -123,7 +123,7 @@ def train_tagger(
         batch = batches.draw(settings.tagger_batch_size, settings.value_swap)
         tokens, firsts = read.words([[w for part in row for w in part.words] for row in batch])
         if mask is not None:
-            tokens = [swap_tokens(row, settings.token_masking, [mask], rng) for row in tokens]
+            tokens = [[*swap_tokens(row, settings.token_masking, [mask], rng)] for row in tokens]
         tags = [t for row, own in zip(batch, firsts, strict=True) for t in tags_of(row)[: len(own)]]
         seen += np.bincount(tags, minlength=len(seen))
         scores = crf(dropout(read.word_states(Words(tokens, firsts), adapter), HEAD_DROPOUT))

@@ -1,0 +1,1 @@
+"""Runs, studies and sweeps from Python, and their results."""

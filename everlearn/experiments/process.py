@@ -1,0 +1,102 @@
+"""A job in a process of its own, so that the caller's Ray, signals, logging and environment stay
+as they are. The job is interrupted when its input closes, as it does if the caller dies."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from everlearn.experiments.starting import Kind, configure, start
+from trainers.errors import InputError
+
+PROGRAM = "from everlearn.experiments.process import main; main()"
+INSTALLED_AT = str(Path(__file__).parents[2])
+
+
+class JobFailed(RuntimeError):
+    """A stream or the job itself failed. Calling again continues the job."""
+
+    def __init__(self, message: str, result: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.result = result
+        """Of the streams that did finish."""
+
+
+def call(kind: Kind, file: str | None, options: Mapping[str, Any]) -> dict[str, Any]:
+    with TemporaryDirectory() as folder:
+        message = Path(folder, "message.json")
+        message.write_text(json.dumps({"job": [kind, file, options]}, default=_plain))
+        status = _wait_for([sys.executable, "-P", "-c", PROGRAM, str(message)])
+        answer = json.loads(message.read_text())
+    if "refusal" in answer:
+        raise InputError(answer["refusal"])
+    if status == 130:
+        raise KeyboardInterrupt
+    if (result := answer.get("result")) is None:
+        raise JobFailed(answer.get("failure", f"The {kind}'s process ended with status {status}."))
+    if "errors" in result:
+        raise JobFailed(" ".join(result["errors"]), result)
+    return result
+
+
+def _plain(value: Any) -> Any:
+    """Paths, ranges and NumPy's values, as JSON has them."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist") or isinstance(value, range):
+        return list(value) if isinstance(value, range) else value.tolist()
+    raise InputError(f"An option cannot be {value!r}. Give numbers, text, lists and dicts.")
+
+
+def _wait_for(command: list[str]) -> int:
+    """A notebook shows only what is written to `sys.stderr`, so the job's lines are relayed."""
+    path = os.pathsep.join([INSTALLED_AT, *(str(Path(entry).absolute()) for entry in sys.path)])
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stderr=None if sys.stderr.isatty() else subprocess.PIPE,
+        env=os.environ | {"PYTHONPATH": path},
+        text=True,
+        errors="replace",
+        start_new_session=True,
+    ) as job:
+        try:
+            for line in job.stderr or ():
+                sys.stderr.write(line)
+            return job.wait()
+        except KeyboardInterrupt:
+            sys.stderr.write(job.communicate()[1] or "")
+            raise
+
+
+def main() -> None:
+    from everlearn.cli import main as run_program
+    from everlearn.cli.app import explain
+
+    message = Path(sys.argv[1])
+    kind, file, options = json.loads(message.read_text())["job"]
+
+    def interrupt_with_the_caller() -> None:
+        with suppress(OSError):
+            os.read(0, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    def program() -> int:
+        threading.Thread(target=interrupt_with_the_caller, daemon=True).start()
+        try:
+            answer: dict[str, Any] = {"result": start(kind, configure(kind, file, options))}
+            status = 0
+        except Exception as error:
+            status, text = explain(error)
+            answer = {"refusal" if status == 2 else "failure": text.removeprefix("Error: ")}
+        message.write_text(json.dumps(answer))
+        return status
+
+    run_program(program)

@@ -1,0 +1,1 @@
+"""What a workspace holds, and freeing its space."""
