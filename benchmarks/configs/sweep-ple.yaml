@@ -1,16 +1,17 @@
-# PLE's continual model, starting from the preset `small` of 1f50ad2. All trials share their teachers.
+# PLE's continual model against the preset `small` of 1f50ad2, which lies outside this space.
+# Only the student's settings are searched, so all trials share their teachers.
 method: ple
 benchmark: cfid-5
-tasks: [ATIS, BANKING77, MTOP, MSLU]
-set: {dev_rows: 300, test_rows: 500, variant_rows: 1}
+tasks: [ATIS, BANKING77, HWU64, MTOP, SNIPS, MSLU, TOP]
+set: {dev_rows: 200, test_rows: 300, variant_rows: 1}
 search:
-  student_rate_factor: {low: 0.2, high: 1.0, log: true}
-  memory_distillation: [0.0, 1.5, 3.0, 6.0]
-  token_dropout: [0.0, 0.1]
-  scale_episodes: [false, true]
-  replay_by: [task, intent]
-  replay_ways: [12, 24]
-trials: 8
+  student_rate_factor: {low: 0.25, high: 0.8, log: true}
+  memory_distillation: {low: 0.5, high: 3.0, log: true}
+  token_dropout: [0.1]
+  scale_episodes: [true]
+  replay_by: [intent]
+  replay_ways: [24]
+trials: 3
 orders: 2
-final_streams: 2
+final_streams: 1
 confirm_orders: 6

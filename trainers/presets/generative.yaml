@@ -9,6 +9,9 @@ small: &quick
   answer_weight: 4.0
   curve_points: 2
   replay_ratio: 1.0
+  slots:
+    epochs: 6
+    learning_rate: 6.0e-4
 base:
   <<: *quick
   backbone: openai-community/gpt2
