@@ -1,6 +1,6 @@
-"""Every version must open `workspaces/format-1.tar.xz`. A new format adds an archive beside it.
+"""Every version must open the workspaces in `samples/`. A new format adds an archive there.
 
-It holds a `frozen` run and a confirmed two-trial sweep of `max_tokens`, on three demo tasks with a
+Format 1's holds a `frozen` run and a confirmed two-trial sweep of `max_tokens`, on three demo tasks with a
 random BERT of width 8. Its backbone, caches and logged models are left out.
 """
 
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import everlearn
 from orchestrator.jobs import Sweep, read_jobs
 from orchestrator.sweep.ledger import Ledger
 from orchestrator.tracking.overview import LISTED, PLACE, opening_address
@@ -94,3 +95,19 @@ def test_it_is_reported_and_mlflow_finds_its_files_in_the_new_place(old, command
     names = [each.info.run_name for each in listed]
     assert (names[0], names[1], names[-1]) == (sweep.info.run_name, "trial 0", run.info.run_name)
     assert sorted(path.name for path in here.iterdir()) == [old.folder.parent.name, "tables"]
+
+
+def test_its_jobs_are_listed_and_its_streams_are_rows(old, command):
+    jobs = command("status", "--workspace", old.folder, "--json")["jobs"]
+    assert [(job["kind"], job["state"]) for job in jobs] == [("sweep", "done"), ("run", "done")]
+    assert everlearn.results(old.folder).score[0] == pytest.approx(100 / 3)
+
+
+def test_format_2_with_a_tuned_study_opens(here, command):
+    with tarfile.open(SAMPLES / "format-2.tar.xz") as archive:
+        archive.extractall(here, filter="data")
+    tested = everlearn.results().dropna(subset="score")
+    assert dict(zip(tested.method, tested.score, strict=True)) == {"frozen": 12.5, "slda": 21.875}
+    assert command("status", "--json")["jobs"][0]["progress"] == "2 of 2 trials, 2 of 2 streams"
+    assert "shrinkage" in Path(command("report", "--json")["report"]).read_text("utf-8")
+    assert "slda o1 s0" in check_runs(Workspace(here / "everlearn-runs").client())

@@ -37,7 +37,7 @@ def edit(model, **changes):
     (model / MANIFEST).write_text(json.dumps(manifest | changes))
 
 
-@pytest.mark.parametrize("name", ["format-1", "format-1-slots"])
+@pytest.mark.parametrize("name", ["format-1", "format-1-slots", "format-2", "packed-1"])
 def test_a_released_folder_still_opens(name):
     folder = SAMPLES / name
     expected = json.loads(folder.with_suffix(".json").read_text())
