@@ -9,7 +9,7 @@ demo: .venv/.run
 	$(BIN)/everlearn demo
 
 test: lint wheel
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -15,8 +15,7 @@ fi
 
 # Near the time limit, the job goes back into the queue, and later continues from its checkpoints.
 trap '((${SLURM_RESTART_COUNT:-0} < 20)) && scontrol requeue "$SLURM_JOB_ID" || true' USR1
-# SIGTERM ends symmetric-run before it stops Ray, whose daemons Slurm may not be tracking.
-srun --cpus-per-task "$SLURM_CPUS_ON_NODE" bash -c 'trap "ray stop --force" TERM; "$@"; exit' node \
+srun --cpus-per-task "$SLURM_CPUS_ON_NODE" \
   ray symmetric-run --address "$head" --min-nodes "$SLURM_JOB_NUM_NODES" "${resources[@]}" --include-dashboard=false \
   -- bash -c 'touch "$0" && exec everlearn "$@"' "$began" "$@" --address "$head" &
 wait $! || wait $!
