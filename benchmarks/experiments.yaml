@@ -80,35 +80,6 @@ rates: # each stream's last setting is the one that is being chosen
       - {<<: *two, penalty: 500.0}
       - {<<: *two, penalty: 5.0}
 
-class-rates:
-  - &class
-    method: klda
-    benchmark: clinc150-in-10
-    protocol: class
-    seed: 100
-    test: false
-    set:
-      - {<<: &parts {tasks: [CLINC150-1, CLINC150-2, CLINC150-3, CLINC150-4]}, gamma: 0.1}
-      - {<<: *parts, gamma: 0.5}
-      - {<<: *parts, gamma: 1.5}
-      - {<<: *parts, shrinkage: 1.0e-3}
-      - {<<: *parts, shrinkage: 0.1}
-      - {<<: *parts, shrinkage: 0.5}
-  - <<: *class
-    method: [seq-star, lwf, der++]
-    set:
-      - {<<: *parts, learning_rate: 1.0e-5}
-      - {<<: *parts, learning_rate: 3.0e-5}
-      - {<<: *parts, learning_rate: 1.0e-4}
-      - {<<: *parts, head_learning_rate: 1.0e-3}
-  - <<: *class
-    method: [seq-lora, o-lora]
-    set:
-      - {<<: *parts, learning_rate: 1.0e-4}
-      - {<<: *parts, learning_rate: 3.0e-4}
-      - {<<: *parts, learning_rate: 1.0e-3}
-      - {<<: *parts, head_learning_rate: 1.0e-3}
-
 cfid:
   - method: [modular, ple, frozen]
     benchmark: [cfid-5, cfid-10]
@@ -147,16 +118,6 @@ cfid-base:
     set: {dev_rows: 100, variant_rows: 100}
   - {<<: *base, method: ple, stage_rows: 300}
 
-task-free:
-  - method: [modular, frozen]
-    benchmark: clinc150
-    seed: [0, 1, 2]
-    set: [{shots: 10, split_into: 10}, {shots: 10}]
-  - method: [modular, frozen]
-    benchmark: banking77
-    seed: [0, 1, 2]
-    set: [{shots: 10, split_into: 7}, {shots: 10}]
-
 dcl-intent-mini:
   - order: [1, 2]
     method: [dcl, pcll, finetune, ewc, mas, hat, ctr, adaptercl, l2kd, lamol-g, lamol-t, er]
@@ -164,12 +125,6 @@ dcl-intent-mini:
   - {order: 1, method: multi, benchmark: dcl-intent-mini}
   - {order: 2, method: mas, benchmark: dcl-intent-mini, set: {penalty: 50.0}}
   - {order: [1, 2], method: dcl, benchmark: dcl-intent-mini, set: {divergence: kl}}
-
-dcl-slot-mini:
-  - order: [1, 2]
-    method: [dcl, pcll, finetune]
-    benchmark: dcl-slot-mini
-  - {order: 1, method: [multi, hat, ctr, adaptercl, lamol-t, er], benchmark: dcl-slot-mini}
 
 backbones: # with the rates of the presets' own backbones
   - method: [frozen, ple]

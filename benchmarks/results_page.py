@@ -4,14 +4,18 @@ import json
 import statistics
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import yaml
 
 from benchmarks.claims import ABLATED_TASKS, ABLATIONS, dcl_claims, ple_claims
+from benchmarks.experiments import result
 from benchmarks.measure import RESULTS
 from benchmarks.runs import Results
+from orchestrator.jobs import Sweep
 from orchestrator.statistics import tables
+from orchestrator.sweep.importance import importance
 
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs/results.md"
@@ -27,6 +31,18 @@ def markdown(table: tables.Table) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (table.header, sides, *table.rows))
 
 
+def interval(method: dict[str, Any], metric: str = "score") -> str:
+    """A method's mean over a study's runs, with its 95% interval if it has one."""
+    found = method["metrics"][metric]
+    return tables.number(found["mean"]) + (
+        f" {tables.span(found['ci95'])}" if found["ci95"] else ""
+    )
+
+
+def importances(sweep: dict[str, Any]) -> dict[str, float]:
+    return importance(Sweep.model_validate({"trials": sweep["trials"]}))
+
+
 def render() -> str:
     template = jinja2.Template(
         (HERE / "results.md.j2").read_text("utf-8"),
@@ -35,13 +51,17 @@ def render() -> str:
         undefined=jinja2.StrictUndefined,
     )
     papers = yaml.safe_load((HERE / "papers.yaml").read_text())
-    commands, own = (
-        json.loads((RESULTS / f"{n}.json").read_text()) for n in ("commands", "own_data")
+    own, selection = (
+        json.loads((RESULTS / f"{name}.json").read_text()) for name in ("own_data", "selection")
     )
     runs = Results(RESULTS)
-    claims = {"PLE": ple_claims(runs, papers, commands["study"]), "DCL": dcl_claims(runs, papers)}
-    data = {"runs": runs, "commands": commands, "own": own, "papers": papers, "claims": claims}
-    helpers = {"markdown": markdown, "tables": tables, "mean": mean}
+    claims = {
+        "PLE": ple_claims(runs, papers, result("ten-orders")),
+        "DCL": dcl_claims(runs, papers),
+    }
+    data = {"runs": runs, "own": own, "selection": selection, "papers": papers, "claims": claims}
+    helpers = {"markdown": markdown, "tables": tables, "mean": mean, "result": result}
+    helpers |= {"interval": interval, "importances": importances}
     return template.render(**data, **helpers, ablations=ABLATIONS, four=ABLATED_TASKS)
 
 

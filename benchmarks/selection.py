@@ -2,7 +2,7 @@
 
 python -m benchmarks.selection [PART...]
 
-Streams are drawn with the noise of recorded ones (`noise-lc` and `noise-ple` in experiments.toml).
+Streams are drawn with the noise of recorded ones (`noise-lc` in experiments.toml).
 Beside the product's rule stands a simpler one: trials share a grid of orders and seeds, are pruned
 below the median, and the best mean wins. It is given at least as many streams.
 """
@@ -179,5 +179,5 @@ def compare(name: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    for part in parse_parts(argparse.ArgumentParser(description=__doc__), ["lc", "ple"]).parts:
+    for part in parse_parts(argparse.ArgumentParser(description=__doc__), ["lc"]).parts:
         save(RESULTS / "selection.json", part, compare(f"noise-{part}"))

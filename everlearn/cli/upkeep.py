@@ -17,7 +17,7 @@ from trainers.errors import InputError
 if TYPE_CHECKING:
     from orchestrator.workspace import Workspace
 
-Caches = Annotated[bool, typer.Option("--caches", help="Cached features, teachers and adapters.")]
+Caches = Annotated[bool, typer.Option("--caches", help="What streams share, and can make again.")]
 Checkpoints = Annotated[
     bool, typer.Option("--checkpoints", help="Streams' weights, but for each method's best.")
 ]
@@ -33,10 +33,11 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would be
 @options_of(WorkspaceConfig)
 def status(as_json: Json = False, **options: Any) -> None:
     """List a workspace's jobs: their state, progress, best score and size."""
+    from orchestrator.upkeep.cleaning import cached_files
     from orchestrator.upkeep.status import statuses
 
     workspace = _open(options)
-    jobs, cached = statuses(workspace), sum((workspace.store / "cache").files().values())
+    jobs, cached = statuses(workspace), sum(cached_files(workspace.store).values())
     if as_json:
         print_json({"jobs": list(map(asdict, jobs)), "cache_bytes": cached})
         return
@@ -72,8 +73,8 @@ def clean(
 
     chosen = zip(cleaning.KINDS, (caches, checkpoints, models), strict=True)
     kinds = [kind for kind, wanted in chosen if wanted] or ([] if jobs else list(cleaning.KINDS))
-    wanted = _open(options), kinds, jobs or ()
-    found = cleaning.plan(*wanted)
+    plan = cleaning.Plan(_open(options), kinds, jobs or ())
+    found = plan.deletions
     for each in found:
         say(f"{decimal(each.bytes):>9}  {each.what}")
     if not found:
@@ -83,7 +84,7 @@ def clean(
             raise InputError("Nothing was deleted, since there is no terminal to ask. Give --yes.")
         if not yes:
             typer.confirm("Delete these?", abort=True, err=True)
-        found = cleaning.clean(*wanted)
+        plan.carry_out()
         say(f"Freed {decimal(sum(each.bytes for each in found))}.")
     if as_json:
         items = [{"what": each.what, "bytes": each.bytes} for each in found]

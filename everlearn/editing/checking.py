@@ -1,5 +1,6 @@
 """The release check of `learn`: the old model and the new one, on the same rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,7 @@ from trainers.answering.answers import Answering
 from trainers.data.annotations import kinds_of
 from trainers.data.splits import text_key
 from trainers.data.targets import classes_of
+from trainers.data.task import Rows
 from trainers.errors import InputError
 
 ROUNDING = 1e-9
@@ -33,14 +35,16 @@ class Check:
     """The greatest loss first."""
 
 
-def check(old: Answering | None, new: Answering, named: Named, notes: list[str]) -> Check:
+def check(
+    old: Answering | None, new: Answering, named: Named, lessons: Iterable[Rows], notes: list[str]
+) -> Check:
     """Rows that only the new model was taught would flatter it, so they are left out."""
     models = [model for model in (old, new) if model]
     kind = kinds_of(new.target)[0]
     known = {x for m in models for t in m.tasks for x in m.manifest.labels(t, kind)}
     rows = as_learned(as_learned(named, models[0]), new)
     rows = [pair for pair in rows if (classes_of([pair[1]], kind) or known) & known]
-    learned = _taught(new) - _taught(old)
+    learned = {text_key(row.text) for rows in lessons for row in rows} - _taught(old)
     if (unseen := [pair for pair in rows if text_key(pair[1].text) not in learned]) and old:
         if left_out := len(rows) - len(unseen):
             notes.append(f"The check leaves out {left_out:,} row(s) that were taught just now.")

@@ -89,7 +89,7 @@ def learn(
         if held:
             old = Model.load(folder.path, device=device, method=method) if before else None
             outcome.check = checking.check(
-                old, _as_it_will_load(model, options), held, outcome.notes
+                old, _as_it_will_load(model, options), held, lessons.values(), outcome.notes
             )
             if not outcome.check.passed:
                 raise CheckFailed(outcome)

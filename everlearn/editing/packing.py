@@ -23,6 +23,7 @@ from trainers.store.storage import Store
 from trainers.training import sample
 
 LEAST_AGREEMENT = 97.0
+CONFIDENCE_TOLERANCE = 0.05
 PROBES, CALIBRATION_ROWS = 1000, 500
 LOCK = "everlearn"
 _OWN = re.compile(rf"({PART_FILE.pattern}|{re.escape(PACKED)}|{LOCK}\.lock)(\..+\.partial)?")
@@ -114,7 +115,11 @@ def _unseen(texts: Sequence[str], rng: np.random.Generator) -> list[str]:
 
 def _agreement(original: Answering, packed: Answering, texts: Sequence[str]) -> float:
     pairs = zip(original.predict(texts), packed.predict(texts), strict=True)
-    same = [(a.task, a.intent, a.slots) == (b.task, b.intent, b.slots) for a, b in pairs]
+    same = [
+        (a.task, a.intent, a.slots) == (b.task, b.intent, b.slots)
+        and abs(a.confidence - b.confidence) <= CONFIDENCE_TOLERANCE
+        for a, b in pairs
+    ]
     return 100 * sum(same) / len(same)
 
 

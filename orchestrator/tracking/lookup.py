@@ -36,7 +36,8 @@ def find_stream(workspace: Workspace, name: str, method: str | None = None) -> C
         raise InputError(f"{error} {ORDER}") from None
     keys = ", ".join(other.key for other in older)
     notes = [f"This is the latest job of that name. The keys of the others: {keys}."] * bool(older)
-    return _of_job(workspace.store, job, method)._replace(notes=tuple(notes))
+    choice = _of_job(workspace.store, job, method)
+    return choice._replace(notes=(*notes, *choice.notes))
 
 
 def _of_job(store: Store, job: Job, method: str | None) -> Choice:
@@ -53,8 +54,13 @@ def _of_job(store: Store, job: Job, method: str | None) -> Choice:
     kept = [record for record in arms[label] if record.has_state(stream_folder(store, record.key))]
     if not kept:
         raise InputError(f"The weights of {label} in {job.name} are gone. Run its command again.")
-    best = max(kept, key=lambda record: record.stages[-1].score("dev") or 0)
-    return Choice(stream_folder(store, best.key), job, len(kept))
+    best, of_all = (
+        max(some, key=lambda r: r.stages[-1].score("dev") or 0) for some in (kept, arms[label])
+    )
+    if best is of_all:
+        return Choice(stream_folder(store, best.key), job, len(arms[label]))
+    note = "The best stream's weights are gone. This is the best of those that have theirs."
+    return Choice(stream_folder(store, best.key), job, notes=(note,))
 
 
 def _arm(job: Job, arms: dict[str, list[Record]], method: str | None) -> str:

@@ -58,12 +58,19 @@ def log_final_model(
 ) -> None:
     folder = stream_folder(store, spec.key)
     run, record = runs.open(entry), read_record(store, spec)
-    if record and record.finished and not runs.client.get_run(run.id).outputs.model_outputs:
+    if record and record.finished and not _has_model(runs, run):
         from orchestrator.tracking.models import delete_models, log_model
 
         delete_models(runs.client, run.id)  # an unfinished one may be what filled the disk
         record.spec = spec  # a user's method may have moved since
         log_model(runs, entry, record, folder, private)
+
+
+def _has_model(runs: Runs, run: Run) -> bool:
+    """One whose logging came to its end, and that has not been deleted since."""
+    outputs = {each.model_id for each in runs.client.get_run(run.id).outputs.model_outputs}
+    live = runs.client.search_logged_models([runs.experiment], f"source_run_id = '{run.id}'")
+    return any(model.model_id in outputs for model in live)
 
 
 def locate(store: Store, spec: StreamSpec) -> dict[str, str]:

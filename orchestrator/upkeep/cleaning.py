@@ -1,5 +1,6 @@
 """Freeing a workspace's space: first a list of what can go, then the deleting."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,6 +16,9 @@ from trainers.stream.record import state_files, stream_folder
 
 Kind = Literal["caches", "checkpoints", "models"]
 KINDS: tuple[Kind, ...] = ("caches", "checkpoints", "models")
+CACHED = re.compile(
+    r"cache/[0-9a-f]{20}/[\w-]+-[0-9a-f]{20}\.safetensors\S*|tasks/[0-9a-f]{20}\.parquet"
+)
 IN_USE = "{} is running. Stop its command first, or wait for its end."
 
 
@@ -25,51 +29,80 @@ class Deletion:
     delete: Callable[[], None]
 
 
-def plan(workspace: Workspace, kinds: Collection[Kind], names: Collection[str]) -> list[Deletion]:
+class Plan:
     """What can go of these `kinds`, and the jobs that `names` stand for."""
-    return _plan(workspace, kinds, names, workspace.running_jobs())
+
+    def __init__(
+        self, workspace: Workspace, kinds: Collection[Kind], names: Collection[str]
+    ) -> None:
+        self.workspace, self.running = workspace, workspace.running_jobs()
+        store, jobs = workspace.store, _all_jobs(workspace.store)
+        self.idle = {job.key: job.updated for job in jobs if job.key not in self.running}
+        dropped = {job.key: job for job in map(partial(_only_job, jobs), names)}
+        for key in dropped.keys() & self.running:
+            raise InputError(IN_USE.format(dropped[key].name))
+        kept = [job for job in jobs if job.key not in dropped]
+        found = []
+        if "caches" in kinds and not self.running:
+            found.append(_caches(store))
+        if "checkpoints" in kinds:
+            needed = {key for job in kept for key in _needed(store, job, job.key in self.running)}
+            found.append(
+                _checkpoints(store, {key for job in kept for key in job.streams()} - needed)
+            )
+        if "models" in kinds:
+            found.append(_models(workspace, self.idle.keys() - dropped.keys(), not self.running))
+        self.deletions = [_drop(workspace, job, kept) for job in dropped.values()]
+        self.deletions += [each for each in found if each.bytes]
+
+    def carry_out(self) -> None:
+        """Meanwhile no idle job can be continued. Refuses if one has been since it was planned."""
+
+        def refuse() -> None:
+            raise InputError("A job has begun meanwhile, so nothing was deleted. Ask again.")
+
+        with ExitStack() as held:
+            if self.workspace.running_jobs() - self.running:
+                refuse()
+            for key in self.idle:
+                held.enter_context((self.workspace.local / "locks").lock(key, refuse))
+            jobs = _all_jobs(self.workspace.store)
+            if {job.key: job.updated for job in jobs if job.key not in self.running} != self.idle:
+                refuse()
+            for deletion in self.deletions:
+                deletion.delete()
 
 
-def clean(workspace: Workspace, kinds: Collection[Kind], names: Collection[str]) -> list[Deletion]:
-    """Delete what `plan` lists now. Meanwhile no job of the workspace can be continued."""
-
-    def refuse() -> None:
-        raise BlockingIOError
-
-    with ExitStack() as held:
-        running = workspace.running_jobs()
-        for job in read_jobs(workspace.store):
-            try:
-                held.enter_context((workspace.local / "locks").lock(job.key, refuse))
-            except BlockingIOError:
-                running.add(job.key)
-        found = _plan(workspace, kinds, names, running)
-        for deletion in found:
-            deletion.delete()
-        return found
+def _all_jobs(store: Store) -> list[Job]:
+    """Nothing is deleted while it is unknown what some job needs."""
+    jobs = read_jobs(store)
+    for name in set((store / "jobs").names()) - {f"{job.key}.json" for job in jobs}:
+        if name.endswith(".json"):
+            raise InputError(
+                f"{store.path(f'jobs/{name}')} is damaged. Run its command again, or delete it."
+            )
+    return jobs
 
 
-def _plan(
-    workspace: Workspace, kinds: Collection[Kind], names: Collection[str], running: set[str]
-) -> list[Deletion]:
-    store, jobs = workspace.store, read_jobs(workspace.store)
-    dropped = {job.key: job for job in map(partial(_only_job, jobs), names)}
-    for key in dropped.keys() & running:
-        raise InputError(IN_USE.format(dropped[key].name))
-    kept = [job for job in jobs if job.key not in dropped]
-    shared = {key for job in kept for key in job.streams()}
-    found = [_drop(workspace, job, shared) for job in dropped.values()]
-    idle = [job for job in kept if job.key not in running]
-    if "caches" in kinds and len(idle) == len(kept):
-        size = sum((store / "cache").files().values())
-        what = "Cached features, teachers and adapters"
-        found.append(Deletion(what, size, partial(store.delete_folder, "cache")))
-    if "checkpoints" in kinds:
-        needed = {key for job in kept for key in _needed(store, job, job.key in running)}
-        found.append(_checkpoints(store, shared - needed))
-    if "models" in kinds and idle:
-        found.append(_models(workspace, idle, backbones=len(idle) == len(kept)))
-    return [each for number, each in enumerate(found) if each.bytes or number < len(dropped)]
+def cached_files(store: Store) -> dict[str, int]:
+    """Their sizes by their paths. Only names that Everlearn gives count."""
+    found = {
+        f"{top}/{path}": size
+        for top in ("cache", "tasks")
+        for path, size in (store / top).files().items()
+    }
+    return {path: size for path, size in found.items() if CACHED.fullmatch(path)}
+
+
+def _caches(store: Store) -> Deletion:
+    files = cached_files(store)
+
+    def delete() -> None:
+        for path in files:
+            store.delete(path)
+
+    what = f"Shared features, teachers, adapters and copies of tasks, in {store.root}"
+    return Deletion(what, sum(files.values()), delete)
 
 
 def _only_job(jobs: Sequence[Job], name: str) -> Job:
@@ -86,7 +119,9 @@ def _needed(store: Store, job: Job, is_running: bool) -> Iterator[str]:
     if is_running or state_of(job, streams) != "done":
         yield from streams
     for keys in job.arms.values():
-        scores = {key: each.dev["score"] or 0 for key in keys if (each := streams[key])}
+        scores = {
+            key: each.dev["score"] or 0 for key in keys if (each := streams[key]) and each.finished
+        }
         yield from (*keys[:1], *sorted(scores, key=lambda key: -scores[key])[:1])
     for search in job.searches.values():
         yield from search.needed_streams()
@@ -106,17 +141,18 @@ def _checkpoints(store: Store, keys: Collection[str]) -> Deletion:
     return Deletion(what, sum(sizes), delete)
 
 
-def _models(workspace: Workspace, jobs: Sequence[Job], backbones: bool) -> Deletion:
+def _models(workspace: Workspace, jobs: Collection[str], backbones: bool) -> Deletion:
     from orchestrator.tracking.removal import LoggedModels
 
-    models = LoggedModels(workspace, [job.key for job in jobs], backbones)
+    models = LoggedModels(workspace, jobs, backbones)
     what = f"{len(models.unregistered)} models logged to MLflow. Registered ones stay."
     return Deletion(what, models.bytes(), models.delete)
 
 
-def _drop(workspace: Workspace, job: Job, shared: set[str]) -> Deletion:
+def _drop(workspace: Workspace, job: Job, others: Sequence[Job]) -> Deletion:
     from orchestrator.tracking.removal import JobRuns
 
+    shared = {key for other in others for key in other.streams()}
     store, runs, own = workspace.store, JobRuns(workspace, job.key), job.streams() - shared
     size = runs.bytes() + sum(sum(stream_folder(store, key).files().values()) for key in own)
 
@@ -126,6 +162,10 @@ def _drop(workspace: Workspace, job: Job, shared: set[str]) -> Deletion:
             (store / "streams").delete_folder(key)
         for label in job.searches:
             (workspace.local / "sweeps").delete_folder(job.search_key(label))
+        for name in job.config_files().keys() - {
+            n for other in others for n in other.config_files()
+        }:
+            (workspace.local / "configs").delete(name)
         job.delete(store)  # last, so that the same command finishes a deletion that was cut short
 
     return Deletion(f"{job.name}, with its results: {len(own)} streams, and its runs", size, delete)

@@ -33,7 +33,7 @@ class JobStatus:
     bytes: int
     """Of its streams and its MLflow runs. Jobs that share a stream each count it."""
     resume: str | None
-    """The command that continues it. Format 1 stored no config to make one from."""
+    """The command that continues it, or those by which it grew. Format 1 stored no config."""
 
 
 def statuses(workspace: Workspace) -> list[JobStatus]:
@@ -62,7 +62,7 @@ def statuses(workspace: Workspace) -> list[JobStatus]:
 
 def state_of(job: Job, streams: Streams) -> State:
     """Of a job that is not running. Format 1 did not record how a command ended."""
-    if job.config:
+    if job.config and job.end != "done":
         return job.end or "dead"
     done, planned = _finished(job, streams)
     trials = [trial for search in job.searches.values() for trial in search.trials]
@@ -130,5 +130,6 @@ def _best(job: Job, streams: Streams) -> tuple[str | None, float | None, str | N
 def _resume(workspace: Workspace, job: Job) -> str | None:
     if not job.config:
         return None
-    file = workspace.local.path(f"configs/{list(job.config_files())[-1]}")
-    return shlex.join(["everlearn", job.kind, file, *workspace.options, *job.placement])
+    files = (workspace.local.path(f"configs/{name}") for name in job.config_files())
+    lines = (["everlearn", job.kind, file, *workspace.options, *job.placement] for file in files)
+    return " && ".join(map(shlex.join, lines))

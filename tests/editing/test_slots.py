@@ -151,3 +151,14 @@ def test_a_check_keeps_the_old_model_from_a_worse_one(model, pairs, content):
     more = [("a brand new sentence", intent)]
     outcome = everlearn.learn(model, more, "travel", check=rows + more)
     assert outcome.check.passed and outcome.check.rows == len(rows) and content(model) != before
+
+
+def test_a_check_leaves_out_new_rows_of_a_method_that_keeps_none(tmp_path, tiny, pairs):
+    options = {"method": "frozen", "settings": {"backbone": tiny("bert")}}
+    everlearn.learn(tmp_path / "m", pairs["travel"][1:], "travel", **options)
+    rows = pairs["home"] + pairs["travel"][:1]
+    try:
+        outcome = everlearn.learn(tmp_path / "m", pairs["home"], "home", check=rows)
+    except everlearn.CheckFailed as failure:
+        outcome = failure.outcome
+    assert outcome.check.rows == 1

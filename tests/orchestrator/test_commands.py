@@ -150,7 +150,7 @@ def test_mlflow_shows_all_that_a_study_has_run(command, config, workspace):
     command("study", file, "--orders", 2, "--seeds", 1, *QUICK)
     result = command("study", file, "--orders", 1, "--seeds", 2, *QUICK)
     points = workspace.client().get_metric_history(result["run_id"], "dial/mean")
-    assert sorted(point.step for point in points) == [2, 3]
+    assert sorted(point.step for point in points) == [0, 1]  # a step for each time that it grew
 
 
 def test_a_job_that_can_never_start_is_not_kept(command, config, workspace):
@@ -201,7 +201,7 @@ def test_methods_lists_sources_and_settings(command):
     assert ple["family"] == "encoder" and "2022" in ple["source"]
     assert "prefix" in ple["settings"]["prefix_length"]["description"].lower()
     assert "kd_alpha" in command("methods")
-    assert "generative, for intent and slots" in command("methods", "dcl")
+    assert "generative, for intent or slots" in command("methods", "dcl")
     assert "share of right answers" in command("methods", DIAL)
 
 

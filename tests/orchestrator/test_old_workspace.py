@@ -1,6 +1,6 @@
 """Every version must open the workspaces in `samples/`. A new format adds an archive there.
 
-Format 1's holds a `frozen` run and a confirmed two-trial sweep of `max_tokens`, on three demo tasks with a
+Format 1's holds a `frozen` run and a two-trial sweep of `max_tokens`, on three demo tasks with a
 random BERT of width 8. Its backbone, caches and logged models are left out.
 """
 

@@ -104,3 +104,43 @@ def test_the_example(here, pretrained):
     assert script.process.wait(500) == 0, script.err.read_text()
     assert {".tex", ".pdf"} <= {file.suffix for file in (here / "paper").iterdir()}
     assert "slda" in script.out.read_text()
+
+
+SCRIPT = """
+import xml.dom.minidom
+from everlearn import InputError
+from everlearn.experiments.classes import reference
+from trainers.store.storage import Store
+
+RATE = 0.1
+class Mine:
+    name, rate = "mine", RATE
+    def answer(self):
+        return xml.dom.minidom.parseString("<first/>").firstChild.tagName
+first = Mine
+class Mine:
+    name = "mine"
+    def answer(self):
+        return "second"
+for _ in "x":
+    class Mine:
+        name = "mine"
+        def answer(self):
+            return "nested"
+
+def attempt(method):
+    try:
+        return open(reference(method, Store(FOLDER)).rpartition(":")[0]).read()
+    except InputError as error:
+        return str(error)
+
+assert "<first/>" in attempt(first) and "__import__('xml.dom.minidom')" in attempt(first)
+assert "not at the top level" in attempt(Mine)
+RATE = 0.9
+assert "has changed since" in attempt(first)
+"""
+
+
+def test_a_class_is_written_down_as_it_is_or_refused(here):
+    (here / "script.py").write_text(f"FOLDER = {str(here)!r}{SCRIPT}")
+    assert Process([sys.executable, "script.py"], here).finish() is None

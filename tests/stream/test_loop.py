@@ -41,7 +41,13 @@ def test_a_stream_fills_a_triangle_and_keeps_one_checkpoint(spec, demo, store):
         filled = [[cell is not None for cell in row] for row in record.matrix(split)]
         assert filled == [[True, False, False], [True, True, False], [True, True, True]]
     kept = {name for name in stream_folder(store, spec.key).names() if not name.endswith(".lock")}
-    assert kept == {"record.json", "state-3.json", "state-3.safetensors", "trained.json"}
+    assert kept == {
+        "record.json",
+        "overview.json",
+        "state-3.json",
+        "state-3.safetensors",
+        "trained.json",
+    }
     assert Record.read(stream_folder(store, spec.key)) == record
     assert json.loads(json.dumps(record.summary(), allow_nan=False))["tasks"] == list(spec.order)
 

@@ -20,7 +20,9 @@ def finished_record(source: Store) -> Record:
     if not record.finished:
         raise InputError("That stream has not finished. Run its command again to finish it.")
     if not record.has_state(source):
-        raise InputError("That stream's weights were not kept. A sweep keeps those of its best.")
+        raise InputError(
+            "That stream's weights were not kept: a sweep, and `clean`, keep those of the best."
+        )
     return record
 
 

@@ -57,7 +57,7 @@ def check_compiles(folder, text, options="", packages="booktabs,graphicx"):
 def test_a_table_has_deviations_the_best_in_bold_and_marks(store):
     study(store, "s", {"near": 80.01, "replay": 80.02, "far": 60}, subset="2 of 9 tasks")
     table = job_tables(*read_results(store))[0]
-    deviation = statistics.stdev(range(8))
+    deviation = statistics.stdev(range(8)) * (1 + 60 / 1e5)
     assert table.header == ["Method", "Rows kept", "Score", "A", "B"]
     assert [row[:2] for row in table.rows] == [["replay", "40"], ["near", "0"], ["far", "0"]]
     assert table.rows[2][2:] == [
