@@ -48,10 +48,9 @@ class Runs:
 
     @property
     def costs(self) -> str:
-        """Streams, trainable and stored millions of parameters, examples kept, and minutes."""
+        """Streams, trainable and stored millions of parameters, and examples kept."""
         sizes = [self.show(f"{kind}_parameters", 1e6) for kind in ("trainable", "stored")]
-        rest = self.show("stored_examples", digits=0), self.show("training_seconds", 60)
-        return " | ".join([str(len(self)), *sizes, *rest])
+        return " | ".join([str(len(self)), *sizes, self.show("stored_examples", digits=0)])
 
     def paired_with(self, other: "Runs") -> "Runs":
         """Those of these streams whose seed and order the other has too."""

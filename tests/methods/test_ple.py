@@ -1,5 +1,7 @@
 """PLE against values worked out apart from it. Equation numbers are the paper's."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -241,3 +243,20 @@ def test_an_intent_with_one_example_is_kept_once_and_recognised(quick_spec, teac
 def test_settings_that_contradict_each_other_are_refused(settings, cause, quick_spec):
     with pytest.raises(InputError, match=cause):
         quick_spec("ple", **settings)
+
+
+def test_distilling_the_memory_holds_its_features_in_place(trained, teach, demo):
+    def drift(weight):
+        options = {"memory_distillation": weight, "weighting": "fixed", "student_episodes": 30}
+        method, _ = trained("ple", 1, learning_rate=0.01, **options)
+        texts = [row.text for row in method.memory["travel"]]
+        before = method.encode(texts, "travel")
+        teach(method, demo["home"])
+        return distillation_loss(method.encode(texts, "travel"), before)
+
+    assert drift(30) < drift(0) / 2
+
+
+def test_steps_scale_with_the_root_of_a_tasks_rows(trained, demo):
+    _, [lesson] = trained("ple", 1, student_episodes=20, scale_episodes=True)
+    assert len(lesson.logged["new_task_loss"]) == math.ceil(20 * (len(lesson.train) / 225) ** 0.5)
