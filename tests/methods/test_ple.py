@@ -252,7 +252,7 @@ def test_distilling_the_memory_holds_its_features_in_place(trained, teach, demo)
         texts = [row.text for row in method.memory["travel"]]
         before = method.encode(texts, "travel")
         teach(method, demo["home"])
-        return distillation_loss(method.encode(texts, "travel"), before)
+        return ple.distillation_loss(method.encode(texts, "travel"), before)
 
     assert drift(30) < drift(0) / 2
 
