@@ -1,6 +1,6 @@
 """What results cost to report and to keep.
 
-python -m benchmarks.reports [growth] [artifacts]
+python -m benchmarks.reports [growth] [artifacts] [listing]
 """
 
 import argparse
@@ -10,15 +10,17 @@ import time
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.measure import RESULTS, machine, parse_parts, save
+from benchmarks.process import EVERLEARN, run_python
 from orchestrator.report.command import write_report
 from orchestrator.workspace import Workspace
 from trainers.store.storage import Store
 
-STREAMS = (240, 1000, 2000, 4000)
+STREAMS = (240, 2000)
 METHODS = {"a": (86, 0.4), "b": (80, 3), "c": (84, 1), "d": (70, 5)}
 simulated = import_module("tests.orchestrator.simulated")  # by name, as it has no annotations
 
@@ -67,8 +69,19 @@ def artifacts() -> dict[str, Any]:
         return {name: sum(f.stat().st_size for f in some) / 1e6 for name, some in found.items()}
 
 
+def listing() -> dict[str, Any]:
+    """Seconds of a whole process that lists 2,000 simulated streams of nine tasks."""
+    with TemporaryDirectory() as folder:
+        _study(Store(folder), 10, 50)
+        lines = {
+            "status": (EVERLEARN, "status", "--workspace", folder),
+            "results": ("-c", f"import everlearn; everlearn.results({folder!r})"),
+        }
+        return {k: median(run_python(*line).seconds for _ in "abc") for k, line in lines.items()}
+
+
 def main() -> None:
-    parts = {"growth": growth, "artifacts": artifacts}
+    parts = {"growth": growth, "artifacts": artifacts, "listing": listing}
     for name in parse_parts(argparse.ArgumentParser(description=__doc__), parts).parts:
         save(RESULTS / "reports.json", name, {"machine": machine(), **parts[name]()})
 

@@ -19,7 +19,7 @@ from benchmarks.measure import RESULTS, parse_parts, save
 from orchestrator.config import SweepConfig
 from orchestrator.sweep import race
 
-SWEEPS = 1000
+SWEEPS = 300
 DEFAULTS = SweepConfig.parse({})
 Cells = list[tuple[int, int]]
 
