@@ -37,15 +37,6 @@ from trainers.stream.record import stream_folder
 from trainers.stream.spec import make_spec
 
 EXPERIMENTS = Path(__file__).with_name("experiments.yaml")
-PLAIN_PLE = {
-    "student_rate_factor": 1.0,
-    "memory_distillation": 0.0,
-    "token_dropout": 0.0,
-    "scale_episodes": False,
-    "replay_by": "task",
-    "replay_ways": 12,
-}
-"""Takes back what `small` adds to the paper's PLE. The streams here test the paper's claims."""
 Job = dict[str, Any]
 """`method` and `benchmark`; optionally `preset`, `protocol`, `order`, `seed`, `test`, `set` and
 `stage_rows`.
@@ -64,7 +55,7 @@ def jobs(grids: list[dict[str, Any]]) -> Iterator[Job]:
 
 def split_set(job: Job) -> tuple[dict[str, Any], dict[str, Any]]:
     """What a job sets of its method, and of its data."""
-    settings = (PLAIN_PLE if job["method"] == "ple" else {}) | job.get("set", {})
+    settings = dict(job.get("set", {}))
     data = {name: settings.pop(name) for name in DataSpec.model_fields if name in settings}
     return settings, data
 

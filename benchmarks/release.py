@@ -19,7 +19,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.accuracy import PLAIN_PLE
 from benchmarks.measure import RESULTS, machine, parse_parts, save
 from benchmarks.process import Cost, run_python
 
@@ -70,8 +69,6 @@ def everlearn(
 
 def stream(options: str, earlier: Path, variables: Mapping[str, str] = {}) -> Figures:
     def measure(source: Path, more: str = "") -> Figures:
-        if source == HERE and "--method ple" in options:  # both sides do the same work
-            more += "".join(f" --set {name}={value}" for name, value in PLAIN_PLE.items())
         cost = everlearn(source, f"run {options} --no-ray --json {more}", variables=variables)
         result = json.loads(cost.output)
         return {

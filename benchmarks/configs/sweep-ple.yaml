@@ -1,5 +1,5 @@
-# The sweep that chose the settings of PLE's continual model in `small`. All trials share their teachers.
-# Its recorded result has the `small` of 1f50ad2 as the defaults: see PLAIN_PLE in benchmarks/accuracy.py.
+# Settings that hold PLE's old tasks more firmly, against its preset, which lies outside this space.
+# Only the student's settings are searched, so all trials share their teachers.
 method: ple
 benchmark: cfid-5
 tasks: [ATIS, BANKING77, HWU64, MTOP, SNIPS, MSLU, TOP]

@@ -30,8 +30,6 @@ def quick_spec(tiny, demo):
         options = {key: settings.pop(key) for key in own if key in settings}
         kind = find_method(name)
         quick = {key: value for key, value in QUICK.items() if key in kind.Settings.model_fields}
-        if name == "ple":  # as in the paper
-            quick |= {"scale_episodes": False, "memory_distillation": 0, "token_dropout": 0}
         backbone = tiny("gpt2" if kind.family == "generative" else "bert")
         if "tuning" in kind.Settings.model_fields and settings.get("tuning") != "prefix_adapter":
             del quick["adapter_rank"]
