@@ -93,16 +93,15 @@ def demo(earlier: Path) -> Figures:
 
 
 def hundred_tasks(settings: dict[str, int], earlier: Path) -> Figures:
-    """`learn` from Python, of four intents at 10 shots each time. Medians of three tasks."""
+    """`learn` from Python, of four intents at 10 shots each time. Medians of three tasks.
 
-    def measure(source: Path) -> Figures:
-        with tempfile.TemporaryDirectory() as folder:
-            line = "-P", "-c", HUNDRED_TASKS, folder, json.dumps(settings)
-            seconds = json.loads(run_python(*line, variables={"PYTHONPATH": str(source)}).output)
-        return {f"task_{n}": statistics.median(seconds[n - 3 : n]) for n in (10, 32, 100)}
+    The 100th task is set beside the 10th, so the earlier commit is not run.
+    """
 
-    with ThreadPoolExecutor(2) as pool:
-        return dict(zip(("before", "now"), pool.map(measure, (earlier, HERE)), strict=True))
+    with tempfile.TemporaryDirectory() as folder:
+        line = "-P", "-c", HUNDRED_TASKS, folder, json.dumps(settings)
+        seconds = json.loads(run_python(*line, variables={"PYTHONPATH": str(HERE)}).output)
+    return {f"task_{n}": statistics.median(seconds[n - 3 : n]) for n in (10, 32, 100)}
 
 
 def answers_at_once(earlier: Path) -> Figures:

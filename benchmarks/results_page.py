@@ -10,7 +10,7 @@ import jinja2
 import yaml
 
 from benchmarks.claims import ABLATED_TASKS, ABLATIONS, dcl_claims, ple_claims
-from benchmarks.experiments import result
+from benchmarks.experiments import COMMANDS, FOLDER, result
 from benchmarks.measure import RESULTS
 from benchmarks.runs import Results
 from orchestrator.jobs import Sweep
@@ -60,6 +60,7 @@ def render() -> str:
         "DCL": dcl_claims(runs, papers),
     }
     data = {"runs": runs, "own": own, "selection": selection, "papers": papers, "claims": claims}
+    data["not_run"] = [name for name in COMMANDS if not (FOLDER / f"{name}.json").exists()]
     helpers = {"markdown": markdown, "tables": tables, "mean": mean, "result": result}
     helpers |= {"interval": interval, "importances": importances}
     return template.render(**data, **helpers, ablations=ABLATIONS, four=ABLATED_TASKS)

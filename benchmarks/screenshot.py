@@ -44,7 +44,7 @@ def mlflow(browser: Browser, workspace: Workspace, picture: Path) -> None:
             assert server.stdout
             page = browser.new_page(viewport={"width": 1560, "height": 800})
             page.goto(server.stdout.readline().split()[-1])
-            page.get_by_role("columnheader", name="dev/score").wait_for()
+            page.get_by_role("columnheader", name="dev/score").first.wait_for()
             page.get_by_role("button", name="Close").last.click()
             page.wait_for_timeout(3000)
             page.screenshot(path=picture)

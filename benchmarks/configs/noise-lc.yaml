@@ -1,7 +1,7 @@
 # Six random settings from the space of lc, on dev, with orders crossed with seeds.
 benchmark: cfid-5
 tasks: [ATIS, SNIPS, MSLU, TOP]
-orders: 3
+orders: 2
 seeds: 2
 set: {dev_rows: 200, test_rows: 1, variant_rows: 1}
 arms:
