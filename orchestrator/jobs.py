@@ -154,13 +154,12 @@ class Job(BaseModel):
         texts = [search_spaces.dump(each) for each in (*self.earlier_configs, self.config) if each]
         return {f"{self.kind}-{digest(text)[:8]}.yaml": text for text in texts}
 
-    def write_configs(self, workspace: Store) -> list[str]:
-        """Put those files into the workspace's own folder, and give their paths."""
-        folder, files = workspace / "configs", self.config_files()
-        for name, text in files.items():
+    def write_configs(self, workspace: Store) -> None:
+        """Put those files into the workspace's own folder."""
+        folder = workspace / "configs"
+        for name, text in self.config_files().items():
             if folder.read(name) != text.encode():
                 folder.write(name, text.encode())
-        return list(map(folder.path, files))
 
     @property
     def searches(self) -> dict[str | None, Sweep]:

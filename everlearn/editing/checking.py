@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from everlearn.editing.scoring import as_learned, guesses, score_pairs
+from everlearn.editing.scoring import as_learned, guesses, score_pairs, taught_texts
 from everlearn.editing.sources import Named
 from trainers.answering.answers import Answering
 from trainers.data.annotations import kinds_of
@@ -44,7 +44,8 @@ def check(
     known = {x for m in models for t in m.tasks for x in m.manifest.labels(t, kind)}
     rows = as_learned(as_learned(named, models[0]), new)
     rows = [pair for pair in rows if (classes_of([pair[1]], kind) or known) & known]
-    learned = {text_key(row.text) for rows in lessons for row in rows} - _taught(old)
+    learned = {text_key(row.text) for rows in lessons for row in rows}
+    learned -= taught_texts(old) if old else set()
     if (unseen := [pair for pair in rows if text_key(pair[1].text) not in learned]) and old:
         if left_out := len(rows) - len(unseen):
             notes.append(f"The check leaves out {left_out:,} row(s) that were taught just now.")
@@ -59,11 +60,6 @@ def check(
     [scores] = before
     passed = after["score"] >= scores["score"] - ROUNDING
     return Check(len(rows), scores["score"], after["score"], passed, _worse(scores, after))
-
-
-def _taught(model: Answering | None) -> set[str]:
-    kept = model.kept_rows().values() if model else ()
-    return {text_key(row.text) for rows in kept for row in rows}
 
 
 def _worse(old: dict[str, Any], new: dict[str, Any]) -> list[Worse]:

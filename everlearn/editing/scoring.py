@@ -50,7 +50,7 @@ def evaluate(
     )
     rows = [row for _, row in named]
     unknown = {kind: classes_of(rows, kind) - _known(model, kind, task) for kind in kinds}
-    learned = {text_key(row.text) for kept in model.kept_rows().values() for row in kept}
+    learned = taught_texts(model)
     pairs = guesses(model, named, task, threshold)
     inside: Pairs = []
     outside: Pairs = []
@@ -92,6 +92,11 @@ def labelled(named: Named, target: Target) -> Named:
     if left_out := len(named) - len(kept):
         log.warning("Left out %d row(s) whose slots were not annotated.", left_out)
     return kept
+
+
+def taught_texts(model: Answering) -> set[str]:
+    """The keys of the texts that the model keeps of its lessons."""
+    return {text_key(row.text) for rows in model.kept_rows().values() for row in rows}
 
 
 def as_learned(named: Named, model: Answering) -> Named:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.tracking.models import BACKBONES, IN_RUN, on_disk
-from orchestrator.tracking.runs import JOB, find_experiment, search
+from orchestrator.tracking.runs import JOB, all_pages, find_experiment, search
 from orchestrator.workspace import Workspace
 
 
@@ -27,8 +27,8 @@ class LoggedModels:
         for job in jobs:
             found = search(client, experiment, f"tags.`{JOB}` = '{job}'")
             self.runs |= {run.info.run_id: run.info for run in found}
-        models = _every(lambda token: client.search_logged_models([experiment], page_token=token))
-        versions = _every(lambda token: client.search_model_versions(page_token=token))
+        models = list(all_pages(client.search_logged_models, [experiment]))
+        versions = all_pages(client.search_model_versions)
         sources = " ".join(f"{version.source} {version.run_id}" for version in versions)
         self.in_registry = {run for run in self.runs if run in sources}
         self.in_registry |= {model.source_run_id for model in models if model.model_id in sources}
@@ -68,11 +68,3 @@ class JobRuns(LoggedModels):
         super().delete()
         for run in self.free_runs():
             self.client.delete_run(run.run_id)
-
-
-def _every(page_after: Any) -> list[Any]:
-    found, page = [], None
-    while page is None or page.token:
-        page = page_after(page.token if page is not None else None)
-        found += page
-    return found

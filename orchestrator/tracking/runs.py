@@ -4,7 +4,7 @@ import itertools
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -160,9 +160,14 @@ def find_experiment(client: Any) -> tuple[str, str | None]:
 
 def search(client: Any, experiment: str, condition: str) -> Iterator[Any]:
     """All the runs that meet the condition, the latest first."""
+    return all_pages(client.search_runs, [experiment], condition)
+
+
+def all_pages(find: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
+    """All that one of MLflow's searches finds."""
     page = None
     while page is None or page.token:
-        page = client.search_runs([experiment], condition, page_token=page and page.token)
+        page = find(*arguments, page_token=None if page is None else page.token)
         yield from page
 
 

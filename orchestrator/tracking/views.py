@@ -40,7 +40,7 @@ def store_view(
 def store_job_views(runs: Runs, job: Job, run_id: str) -> dict[str, str]:
     """A view of the job's trials, and one of its test streams. Gives links to what it has."""
     views, links = {}, {}
-    if searches := [job.sweep] if job.sweep else list(job.tuning.values()):
+    if searches := list(job.searches.values()):
         views["trials"] = _trials(job, searches)
     if job.kind != "run" and job.arms:
         views["streams"] = _streams(job, run_id)

@@ -129,7 +129,7 @@ class Experts:
             return best_columns(self.scores(texts, task), own, count)
         features, columns = self.read.frozen(texts), self.columns
         scores = self._router_scores(features)
-        for name, places in self._routed(features, None):
+        for name, places in self._winners(scores):
             block = np.ix_(places, [n for n, (owner, _) in enumerate(columns) if owner == name])
             ranks = self.scores([texts[place] for place in places], name).argsort(1).argsort(1)
             scores[block] = np.take_along_axis(np.sort(scores[block]), ranks, 1)
@@ -142,12 +142,14 @@ class Experts:
         """Each task that some rows go to, and those rows."""
         if task or len(self.tasks) == 1:
             return iter([(task or next(iter(self.tasks)), list(range(len(features))))])
+        return self._winners(self._router_scores(features))
+
+    def _winners(self, scores: np.ndarray) -> Iterator[tuple[str, list[int]]]:
+        """Each task that has the router's best score for some rows, and those rows."""
         names = sorted(self.tasks)
         ends = np.cumsum([len(self.tasks[name].intents) for name in names])
         places = defaultdict(list)
-        for place, owner in enumerate(
-            ends.searchsorted(self._router_scores(features).argmax(1), "right")
-        ):
+        for place, owner in enumerate(ends.searchsorted(scores.argmax(1), "right")):
             places[names[owner]].append(place)
         return iter(places.items())
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import Tensor
 
 from trainers.answering.answers import Ranked
-from trainers.answering.experts import Expert, Experts
+from trainers.answering.experts import TAGGER_PARTS, Expert, Experts
 from trainers.answering.spans import Tagger
 from trainers.data.annotations import distinct, renamed
 from trainers.data.near_duplicates import near_duplicate_groups
@@ -176,9 +176,7 @@ class Modular(EncoderMethod):
 
             key = ("tagger", settings.values_of(TaggerSettings), seed, lesson.name, rows)
             trained = train_once(self.context.cache, key, lesson, train)
-        head = {
-            name: trained.pop(name).cpu().numpy() for name in ("weights", "bias", "transitions")
-        }
+        head = {name: trained.pop(name).cpu().numpy() for name in TAGGER_PARTS}
         adapter.load_state_dict(trained)
         self.read.for_slots[lesson.name] = adapter
         return Tagger(types, **head)
@@ -204,10 +202,13 @@ class Modular(EncoderMethod):
 
     def _merge(self) -> None:
         if self.context.protocol != "task":
-            self.read.mean = average([each for _, each in sorted(self.read.for_intents.items())])
+            self._average_adapters()
             parts = [self._classified(task) for task in sorted(self.rows)]
             features = [self.read.merged_features([row.text for row in part]) for part in parts]
             self.experts.merged = self._solve(torch.cat(features), tuple(chain(*parts))).head()
+
+    def _average_adapters(self) -> None:
+        self.read.mean = average([each for _, each in sorted(self.read.for_intents.items())])
 
     # Predicting
 
@@ -269,7 +270,7 @@ class Modular(EncoderMethod):
         arrays = {name: tensor.cpu().numpy() for name, tensor in state.tensors.items()}
         self.experts.restore(arrays, self.intents, types)
         if self.experts.merged:
-            read.mean = average([each for _, each in sorted(read.for_intents.items())])
+            self._average_adapters()
 
     def footprint(self) -> Footprint:
         kinds = self.read.for_intents, self.read.for_slots
