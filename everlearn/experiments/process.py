@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from everlearn.experiments.starting import Kind, configure, start
+from orchestrator.passwords import hide_passwords
 from trainers.errors import InputError
 
 PROGRAM = "from everlearn.experiments.process import main; main()"
@@ -95,7 +96,8 @@ def main() -> None:
             status = 0
         except Exception as error:
             status, text = explain(error)
-            answer = {"refusal" if status == 2 else "failure": text.removeprefix("Error: ")}
+            cause = hide_passwords(text.removeprefix("Error: "))
+            answer = {"refusal" if status == 2 else "failure": cause}
         message.write_text(json.dumps(answer))
         return status
 

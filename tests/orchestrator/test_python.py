@@ -68,6 +68,12 @@ def test_bad_options_raise_with_their_cause(options):
         everlearn.results("elsewhere")
 
 
+def test_an_error_shows_no_password(options):
+    with pytest.raises(everlearn.InputError) as raised:
+        everlearn.run(**options | {"method": "frozen", "order": ["db://user:hunter2@localhost/x"]})
+    assert "db://***@localhost/x" in str(raised.value) and "hunter2" not in str(raised.value)
+
+
 def test_a_method_from_a_notebook_is_studied_and_exported(options, here, workspace):
     notebook = f"""
 from IPython.core.interactiveshell import InteractiveShell
