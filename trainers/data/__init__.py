@@ -1,1 +1,1 @@
-"""Tasks and where they come from: the benchmarks and users' files."""
+"""Loading tasks from the built-in benchmarks and from users' files."""

@@ -1,4 +1,4 @@
-"""What is in a data set, and what in it could mislead an experiment."""
+"""The report of `everlearn data`: a data set's sizes, and flaws such as leaks between splits."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,29 +11,34 @@ from trainers.data.splits import by_text, text_key
 from trainers.data.targets import classes_of
 from trainers.data.task import Example, Target, Task
 
-TINY = 3
-"""A class with fewer different training texts than this is reported."""
-EXAMPLES = 5
+MIN_CLASS_TEXTS = 3
+"""A class with fewer distinct training texts than this is reported as tiny."""
+EXAMPLES_SHOWN = 5
 
 Findings = list[dict[str, Any]]
 ByText = Mapping[str, Sequence[Example]]
 
 
 def summarise(dataset: Dataset) -> dict[str, Any]:
-    """Counts, findings and credits, as plain JSON values. Dev and test splits may be empty."""
+    """Return the counts, findings and credits as JSON values. Dev and test splits may be empty."""
     return {
         "name": dataset.name,
         "target": dataset.target,
-        "tasks": {name: _summary(task, dataset.target) for name, task in dataset.tasks.items()},
+        "tasks": {
+            name: _task_summary(task, dataset.target) for name, task in dataset.tasks.items()
+        },
         "paper_orders": [list(order) for order in dataset.paper_orders],
         "credits": [asdict(credit) for credit in dataset.credits],
         "notes": list(dataset.notes),
     }
 
 
-def _summary(task: Task, target: Target) -> dict[str, Any]:
-    """As in the papers, `classes` counts the intents in train, or the slot types in any split."""
-    rows = task.train + task.dev + task.test
+def _task_summary(task: Task, target: Target) -> dict[str, Any]:
+    """Return one task's sizes and findings.
+
+    As in the papers, `classes` counts the intents in train, or the slot types in any split.
+    """
+    rows = task.all_rows
     trained, present = classes_of(task.train, target), classes_of(rows, target)
     splits = {"train": by_text(task.train), "dev": by_text(task.dev), "test": by_text(task.test)}
     findings = {
@@ -48,12 +53,15 @@ def _summary(task: Task, target: Target) -> dict[str, Any]:
         "train": len(task.train),
         "dev": len(task.dev),
         "test": len(task.test),
-        **{kind: {"count": len(f), "examples": f[:EXAMPLES]} for kind, f in findings.items()},
+        **{
+            kind: {"count": len(found), "examples": found[:EXAMPLES_SHOWN]}
+            for kind, found in findings.items()
+        },
     }
 
 
 def _duplicates(splits: Mapping[str, ByText]) -> Findings:
-    """Texts that occur more than once in a split, the most repeated first."""
+    """Find the texts that occur more than once in a split, with the most repeated first."""
     found: Findings = [
         {"text": rows[0].text, "split": split, "rows": len(rows)}
         for split, texts in splits.items()
@@ -64,16 +72,20 @@ def _duplicates(splits: Mapping[str, ByText]) -> Findings:
 
 
 def _conflicts(texts: ByText, target: Target) -> Findings:
-    """Texts that are labelled in more than one way."""
+    """Find the texts that are labelled in more than one way."""
     found = []
     for rows in texts.values():
-        answers = {text_key(a) if target == "slots" else a: a for a in _answers(rows, target)}
-        if len(answers) > 1:
-            found.append({"text": rows[0].text, "labels": sorted(answers.values())})
+        labels = {
+            text_key(label) if target == "slots" else label: label
+            for label in _label_strings(rows, target)
+        }
+        if len(labels) > 1:
+            found.append({"text": rows[0].text, "labels": sorted(labels.values())})
     return found
 
 
-def _answers(rows: Sequence[Example], target: Target) -> list[str]:
+def _label_strings(rows: Sequence[Example], target: Target) -> list[str]:
+    """Write each row's intent, or all of its slots, as one string."""
     if target != "slots":
         return [row.intent or "" for row in rows]
     return [
@@ -83,7 +95,7 @@ def _answers(rows: Sequence[Example], target: Target) -> list[str]:
 
 
 def _leaks(splits: Mapping[str, ByText]) -> Findings:
-    """Texts that two splits share, once for each pair of splits."""
+    """Find the texts that two splits share. A text is listed once for each pair of splits."""
     return [
         {"text": rows[0].text, "splits": [first, second]}
         for first, second in combinations(splits, 2)
@@ -95,4 +107,6 @@ def _leaks(splits: Mapping[str, ByText]) -> Findings:
 def _tiny_classes(train: ByText, target: Target) -> Findings:
     sizes = Counter(name for rows in train.values() for name in classes_of(rows, target))
     smallest_first = sorted((size, name) for name, size in sizes.items())
-    return [{"class": name, "texts": size} for size, name in smallest_first if size < TINY]
+    return [
+        {"class": name, "texts": size} for size, name in smallest_first if size < MIN_CLASS_TEXTS
+    ]

@@ -3,25 +3,30 @@
 from typing import Literal, NamedTuple
 
 Recipe = Literal["cfid", "intent", "slots", "intent-mini", "slots-mini", "shared", "both"]
-"""How a published set becomes a task: see `recipes.py`."""
+"""The name of a procedure that turns a published data set into a task. See `recipes.prepare`."""
 
 
 class Benchmark(NamedTuple):
+    """The definition of a benchmark that is built from public data sets."""
+
     description: str
     recipe: Recipe
     tasks: tuple[str, ...]
     paper_orders: tuple[tuple[str, ...], ...] = ()
+    """The task orders that the benchmark's paper reports."""
     shots: int | None = None
+    """The default number of training rows for each intent. None means all of them."""
     split_into: int | None = None
+    """The default number of tasks into which a single data set is divided by intent."""
 
 
 def _orders(*lines: str) -> tuple[tuple[str, ...], ...]:
     return tuple(tuple(line.split()) for line in lines)
 
 
-_CFID = _orders("CLINC150 ATIS HWU64 BANKING77 MTOP SNIPS LEYZER MSLU TOP")
-# The DCL paper's Table 10.
-_INTENT = _orders(
+_CFID_ORDERS = _orders("CLINC150 ATIS HWU64 BANKING77 MTOP SNIPS LEYZER MSLU TOP")
+# The intent and slot orders are those of the DCL paper's Table 10.
+_INTENT_ORDERS = _orders(
     "TOP-S1 HWU64 SNIPS BANKING77 CLINC150 TOP-S2 TOP-S3 ATIS",
     "BANKING77 HWU64 TOP-S1 TOP-S3 CLINC150 TOP-S2 SNIPS ATIS",
     "SNIPS ATIS TOP-S2 TOP-S3 CLINC150 BANKING77 HWU64 TOP-S1",
@@ -29,7 +34,7 @@ _INTENT = _orders(
     "BANKING77 TOP-S2 TOP-S1 ATIS TOP-S3 HWU64 CLINC150 SNIPS",
     "CLINC150 TOP-S1 TOP-S2 ATIS SNIPS HWU64 BANKING77 TOP-S3",
 )
-_SLOT = _orders(
+_SLOT_ORDERS = _orders(
     "MIT-Movie DSTC8 MIT-Restaurant SNIPS ATIS",
     "MIT-Movie SNIPS DSTC8 MIT-Restaurant ATIS",
     "ATIS MIT-Movie DSTC8 MIT-Restaurant SNIPS",
@@ -39,21 +44,29 @@ _SLOT = _orders(
 )
 
 PUBLIC = {
-    "cfid-5": Benchmark("PLE's nine intent tasks, 5 shots", "cfid", _CFID[0], _CFID, shots=5),
-    "cfid-10": Benchmark("PLE's nine intent tasks, 10 shots", "cfid", _CFID[0], _CFID, shots=10),
-    "dcl-intent": Benchmark("DCL's eight intent tasks, full size", "intent", _INTENT[0], _INTENT),
-    "dcl-slot": Benchmark("DCL's five slot tasks, full size", "slots", _SLOT[0], _SLOT),
+    "cfid-5": Benchmark(
+        "PLE's nine intent tasks, 5 shots", "cfid", _CFID_ORDERS[0], _CFID_ORDERS, shots=5
+    ),
+    "cfid-10": Benchmark(
+        "PLE's nine intent tasks, 10 shots", "cfid", _CFID_ORDERS[0], _CFID_ORDERS, shots=10
+    ),
+    "dcl-intent": Benchmark(
+        "DCL's eight intent tasks, full size", "intent", _INTENT_ORDERS[0], _INTENT_ORDERS
+    ),
+    "dcl-slot": Benchmark(
+        "DCL's five slot tasks, full size", "slots", _SLOT_ORDERS[0], _SLOT_ORDERS
+    ),
     "dcl-intent-mini": Benchmark(
         "Four of DCL's intent tasks, sized for a CPU",
         "intent-mini",
         ("SNIPS", "TOP-S1", "ATIS", "CLINC150"),
-        _INTENT,
+        _INTENT_ORDERS,
     ),
     "dcl-slot-mini": Benchmark(
         "Three of DCL's slot tasks, sized for a CPU",
         "slots-mini",
         ("SNIPS", "ATIS", "MIT-Restaurant"),
-        _SLOT,
+        _SLOT_ORDERS,
     ),
     "atis-snips": Benchmark("ATIS and SNIPS, with intents and slots", "both", ("ATIS", "SNIPS")),
     "clinc150": Benchmark(
@@ -82,4 +95,4 @@ BENCHMARKS = {
     "demo": "Four small model-labelled tasks with intents and slots; no download",
     **{name: benchmark.description for name, benchmark in PUBLIC.items()},
 }
-"""Every benchmark's name, with one line about it."""
+"""A one-line description of every benchmark, by name."""

@@ -1,4 +1,4 @@
-"""The public data sets: who made them, on what terms, and which files hold them."""
+"""The catalog of public data sets, with their authors, licences and files."""
 
 import tomllib
 from functools import cache
@@ -9,18 +9,23 @@ from trainers.data.spec import Credit
 
 
 class PinnedFile(NamedTuple):
+    """A file at a fixed commit of a GitHub repository, with the hash that it must have."""
+
     path: str
-    """`owner/repository/commit/path`, on GitHub or under a mirror."""
+    """The path has the form `owner/repository/commit/path`, on GitHub and on a mirror."""
     sha256: str
 
 
 class Source(NamedTuple):
+    """A public data set. Its files are keyed by their role, such as `train` or `dev_text`."""
+
     credit: Credit
     files: dict[str, PinnedFile]
 
 
 @cache
 def catalog() -> dict[str, Source]:
+    """Read `catalog.toml`, and return its data sets by name."""
     entries = tomllib.loads(files("trainers.data").joinpath("catalog.toml").read_text("utf-8"))
     return {
         name: Source(

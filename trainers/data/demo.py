@@ -8,7 +8,7 @@ from trainers.data.spec import Credit
 from trainers.data.task import Example, Slot, Task
 
 CREDIT = Credit("Demo", "written for Everlearn, model-labelled", "part of Everlearn")
-_SLOT = re.compile(r"\[(.+?)\]\((\w+)\)")
+_SLOT = re.compile(r"\[(.+?)\]\((\w+)\)")  # A slot is written as [value](name).
 
 
 def demo_tasks() -> list[Task]:
@@ -17,6 +17,7 @@ def demo_tasks() -> list[Task]:
 
 
 def _task(name: str, intents: dict[str, str]) -> Task:
+    """Build a task from each intent's text, where blank lines separate train, dev and test."""
     splits: tuple[list[Example], ...] = [], [], []
     for intent, blocks in intents.items():
         for rows, block in zip(splits, blocks.split("\n\n"), strict=True):
@@ -25,6 +26,7 @@ def _task(name: str, intents: dict[str, str]) -> Task:
 
 
 def _example(line: str, intent: str) -> Example:
+    """Remove the slot annotations from a line, and record their offsets in the plain text."""
     slots = []
     while match := _SLOT.search(line):
         value, name = match.groups()

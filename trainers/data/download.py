@@ -1,4 +1,4 @@
-"""Checked downloads into the cache."""
+"""Downloading benchmark files into the cache, and verifying their hashes."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ ORIGIN = "https://raw.githubusercontent.com"
 
 
 def cache_folder(part: str) -> Path:
-    """A folder of the cache, made if need be."""
+    """Return a subfolder of the cache, creating it if it does not exist."""
     root = os.environ.get("EVERLEARN_CACHE") or user_cache_path("everlearn")
     folder = Path(root).expanduser() / part
     try:
@@ -26,9 +26,10 @@ def cache_folder(part: str) -> Path:
 
 
 def fetch(file: PinnedFile) -> Path:
-    """The file's place in the cache, after downloading it if it is absent or damaged.
+    """Return the file's path in the cache, after downloading it if it is absent or damaged.
 
-    A download takes its final name only once its hash is right, so processes can share the cache.
+    A download gets its final name only after its hash is verified, so processes can share the
+    cache.
     """
     import pooch
 
@@ -53,4 +54,5 @@ def fetch(file: PinnedFile) -> Path:
 
 
 def _copy(address: str, target: str, _pooch: object) -> None:
+    """Copy a file from a local mirror. This has the signature of a pooch downloader."""
     shutil.copyfile(Path(address).expanduser(), target)

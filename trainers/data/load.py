@@ -1,4 +1,4 @@
-"""From a `DataSpec` to the tasks that a stream learns."""
+"""Loading the tasks that a `DataSpec` describes."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -21,43 +21,48 @@ from trainers.options import ProtocolName
 def load_dataset(
     spec: DataSpec, seed: int, *, protocol: ProtocolName = "task", strict: bool = True
 ) -> Dataset:
-    """The tasks that `spec` describes. The seed draws the shots, and the intents of each part.
+    """Load the tasks that `spec` describes, each with train, dev and test splits.
 
-    `strict=False` is for inspecting a user's data: leaks between its splits stay in, and a task
-    too small for dev and test splits is left as it is, with a note.
+    The seed draws the few-shot rows, and the intents that `split_into` gives to each task.
+
+    `strict=False` is for inspecting a user's data. Texts that two splits share are then kept, and a
+    task that is too small for dev and test splits gets a note instead of an error.
     """
     name = (spec.benchmark or "").lower()
     if name in PUBLIC:
         spec = spec.model_copy(update={"split_into": spec.split_into or PUBLIC[name].split_into})
-        dataset = _public(name, spec)
+        dataset = _load_public(name, spec)
     elif name and name not in BENCHMARKS:
         raise unknown("benchmark", name, BENCHMARKS)
     else:
-        dataset = _local(spec, strict)
+        dataset = _load_local(spec, strict)
     tasks = list(dataset.tasks.values())
     if protocol != "task":
         if dataset.target != "intent":
             raise InputError(f"--protocol {protocol} classifies intents, and has no slots.")
         tasks, notes = merge_tasks(tasks)
         dataset.notes.extend(notes if len(tasks) > 1 else ())
-    # Shots come before the cut, so that a set has the same shots whole and in parts.
+    # Shots are drawn first, so that `split_into` does not change which rows are drawn.
     if shots := spec.shots or (PUBLIC[name].shots if name in PUBLIC else None):
         tasks = [_few_shot(task, shots, seed, dataset.notes) for task in tasks]
     if spec.split_into:
-        tasks = _cut(tasks, spec.split_into, spec.tasks, seed, strict)
-    named = {task.name: _limited(task, spec) for task in tasks}
-    orders = _restricted(dataset.paper_orders, named, dataset.notes)
+        tasks = _split_into_tasks(tasks, spec.split_into, spec.tasks, seed, strict)
+    named = {task.name: _subsample_scored_rows(task, spec) for task in tasks}
+    orders = _restrict_orders(dataset.paper_orders, named, dataset.notes)
     return replace(dataset, tasks=named, paper_orders=orders)
 
 
-def _public(name: str, spec: DataSpec) -> Dataset:
-    from trainers.data.prepared import prepared_task  # Imports Arrow.
+def _load_public(name: str, spec: DataSpec) -> Dataset:
+    """Load a benchmark that is built from public data sets."""
+    from trainers.data.prepared import prepared_task  # Deferred, since PyArrow loads slowly.
 
     benchmark = PUBLIC[name]
     labelled = "slots" if benchmark.recipe.startswith("slots") else "intent"
     if spec.target not in (None, labelled) and benchmark.recipe != "both":
         raise InputError(f"{name} is labelled for target={labelled}, not target={spec.target}.")
-    tasks = {task: prepared_task(task, benchmark.recipe) for task in _chosen(benchmark.tasks, spec)}
+    tasks = {
+        task: prepared_task(task, benchmark.recipe) for task in _chosen_names(benchmark.tasks, spec)
+    }
     target, notes = choose_target(tasks.values(), spec.target)
     if tasks.keys() & TOP_PARTS:
         notes.append("TOP-S1 to TOP-S3 stand in for the DCL paper's split, which is not public.")
@@ -66,13 +71,14 @@ def _public(name: str, spec: DataSpec) -> Dataset:
     return Dataset(name, target, tasks, orders, tuple(credits), notes, count)
 
 
-def _local(spec: DataSpec, strict: bool) -> Dataset:
-    """The user's files, or the demo."""
+def _load_local(spec: DataSpec, strict: bool) -> Dataset:
+    """Load the user's files, or the demo if no files are given."""
     found = {task.name: task for task in (_read_files(spec) if spec.paths else demo_tasks())}
-    chosen = [found[name] for name in _chosen(found, spec)]
+    chosen = [found[name] for name in _chosen_names(found, spec)]
     target, notes = choose_target(chosen, spec.target)
     tasks = {
-        task.name: _completed(for_target(task, target, notes), strict, notes) for task in chosen
+        task.name: _with_all_splits(for_target(task, target, notes), strict, notes)
+        for task in chosen
     }
     if not spec.paths:
         return Dataset("demo", target, tasks, credits=(CREDIT,), notes=notes, task_count=len(found))
@@ -87,15 +93,19 @@ def _read_files(spec: DataSpec) -> list[Task]:
     return read_tasks(spec.paths, Columns(**spec.model_dump(include=set(Columns.model_fields))))
 
 
-def _chosen(names: Collection[str], spec: DataSpec) -> Order:
-    """The tasks to read. Where a single one is to be cut, `spec.tasks` names its parts instead."""
-    cut_whole = spec.split_into and len(names) == 1
-    return match_tasks(spec.tasks, names) if spec.tasks and not cut_whole else tuple(names)
+def _chosen_names(names: Collection[str], spec: DataSpec) -> Order:
+    """Return the names of the tasks to read.
+
+    If a single task is to be divided by `split_into`, `spec.tasks` selects among its parts later.
+    """
+    names_are_parts = spec.split_into and len(names) == 1
+    return match_tasks(spec.tasks, names) if spec.tasks and not names_are_parts else tuple(names)
 
 
-def _completed(given: Task, strict: bool, notes: list[str]) -> Task:
+def _with_all_splits(given: Task, strict: bool, notes: list[str]) -> Task:
+    """Remove leaks between the splits, and hold out a dev or test split if it is missing."""
     separate = separate_splits(given)
-    if leaks := _size(given) - _size(separate):
+    if leaks := len(given.all_rows) - len(separate.all_rows):
         notes.append(
             f"{given.name}: experiments leave out {leaks} row(s) whose text is in another split."
         )
@@ -107,17 +117,14 @@ def _completed(given: Task, strict: bool, notes: list[str]) -> Task:
             raise
         notes.append(str(error))
         return task
-    made = [f"{len(getattr(whole, s))} {s}" for s in ("dev", "test") if not getattr(task, s)]
-    if made:
+    missing = [split for split in ("dev", "test") if not getattr(task, split)]
+    if made := [f"{len(getattr(whole, split))} {split}" for split in missing]:
         notes.append(f"{task.name}: held out {' and '.join(made)} rows.")
     return whole
 
 
-def _size(task: Task) -> int:
-    return len(task.train) + len(task.dev) + len(task.test)
-
-
 def _few_shot(task: Task, shots: int, seed: int, notes: list[str]) -> Task:
+    """Draw `shots` training rows for each intent, and note the intents that have fewer."""
     groups = by_intent(task.train)
     if "" in groups:
         raise InputError(f"Shots are drawn by intent, and task {task.name!r} has no intents.")
@@ -126,7 +133,10 @@ def _few_shot(task: Task, shots: int, seed: int, notes: list[str]) -> Task:
     return draw_shots(task, shots, seed)
 
 
-def _cut(tasks: list[Task], count: int, typed: Order, seed: int, strict: bool) -> list[Task]:
+def _split_into_tasks(
+    tasks: list[Task], count: int, requested: Order, seed: int, strict: bool
+) -> list[Task]:
+    """Divide the only task into `count` tasks by intent, and return the requested ones."""
     if len(tasks) > 1:
         raise InputError(
             f"split_into cuts one flat data set, but there are {len(tasks)} tasks. "
@@ -136,7 +146,7 @@ def _cut(tasks: list[Task], count: int, typed: Order, seed: int, strict: bool) -
     if "" in by_intent(whole.train):
         raise InputError(f"split_into cuts by intent, and task {whole.name!r} has no intents.")
     parts = {part.name: part for part in cut_by_intent(whole, count, seed)}
-    named = match_tasks(typed, [whole.name, *parts])
+    named = match_tasks(requested, [whole.name, *parts])
     chosen = [parts[name] for name in (named if named and whole.name not in named else parts)]
     for part in chosen:
         if strict and not (part.dev and part.test):
@@ -144,18 +154,24 @@ def _cut(tasks: list[Task], count: int, typed: Order, seed: int, strict: bool) -
     return chosen
 
 
-def _limited(task: Task, spec: DataSpec) -> Task:
+def _subsample_scored_rows(task: Task, spec: DataSpec) -> Task:
     dev = sample(task.dev, spec.dev_rows, "dev_rows")
     return replace(task, dev=dev, test=sample(task.test, spec.test_rows, "test_rows"))
 
 
-def _restricted(
+def _restrict_orders(
     orders: Iterable[Order], tasks: Collection[str], notes: list[str]
 ) -> tuple[Order, ...]:
-    """The paper's orders of the chosen tasks, without repeats, which a study would count twice."""
-    short = [tuple(name for name in order if name in tasks) for order in orders]
-    short = [order for order in short if order]
-    distinct = tuple(dict.fromkeys(short))
-    if 1 < len(distinct) < len(short):
-        notes.append(f"The paper's orders of these tasks are renumbered: {len(distinct)} differ.")
+    """Restrict the paper's orders to the chosen tasks.
+
+    Orders that become equal are kept once, because a study would otherwise count them twice.
+    """
+    restricted = [tuple(name for name in order if name in tasks) for order in orders]
+    restricted = [order for order in restricted if order]
+    distinct = tuple(dict.fromkeys(restricted))
+    if 1 < len(distinct) < len(restricted):
+        notes.append(
+            f"Only {len(distinct)} of the paper's orders differ on these tasks, "
+            "so they are renumbered."
+        )
     return distinct

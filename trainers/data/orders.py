@@ -1,4 +1,4 @@
-"""Task names as users type them, and the orders in which tasks are learned."""
+"""Matching the task names that users type, and choosing the orders in which tasks are learned."""
 
 import math
 import re
@@ -12,10 +12,12 @@ Order = tuple[str, ...]
 
 
 def match_tasks(typed: Iterable[str], names: Collection[str]) -> Order:
-    """The tasks meant by what a user typed. Letter case, spaces, `-` and `_` need not match."""
+    """Return the task names that the user meant, ignoring letter case, spaces, `-` and `_`."""
     found: list[str] = []
     for text in typed:
-        matches = [text] if text in names else [n for n in names if _loose(n) == _loose(text)]
+        matches = (
+            [text] if text in names else [n for n in names if _normalised(n) == _normalised(text)]
+        )
         if len(matches) != 1:
             raise unknown("task", text, names)
         if matches[0] in found:
@@ -24,12 +26,15 @@ def match_tasks(typed: Iterable[str], names: Collection[str]) -> Order:
     return tuple(found)
 
 
-def _loose(name: str) -> str:
+def _normalised(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
 def parse_order(text: str | None, dataset: Dataset) -> Order:
-    """Task names joined by commas, the number of a paper's order, or None for the default."""
+    """Parse `--order`, which is comma-separated task names or the number of a paper's order.
+
+    None gives the data set's default order.
+    """
     if text is None:
         return tuple(dataset.tasks)
     text = text.strip()
@@ -58,7 +63,7 @@ def random_orders(
     seed: int = 0,
     exclude: Iterable[Sequence[str]] = (),
 ) -> list[Order]:
-    """`count` distinct random orders that are not in `exclude`, or all if there are fewer.
+    """Draw `count` distinct orders that are not in `exclude`, or all if there are fewer.
 
     A higher count keeps the earlier orders, so a study can grow and reuse its finished runs.
     """

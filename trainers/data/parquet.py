@@ -1,4 +1,4 @@
-"""A task as one Parquet table, for the cache and for sending to workers."""
+"""Serialising a task as one Parquet table, for the cache and for sending to workers."""
 
 from typing import get_args
 

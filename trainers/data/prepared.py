@@ -17,10 +17,14 @@ _PREPARING_MODULES = ("parquet", "readers", "recipes", "sampling", "splits", "ta
 
 
 def prepared_task(name: str, recipe: Recipe) -> Task:
-    """A benchmark's task, prepared again only if its files or the preparing code have changed."""
+    """Return a benchmark's task from the cache, preparing it first if necessary.
+
+    The cache key covers the source files and the preparing code, so a change to either causes the
+    task to be prepared again.
+    """
     key = digest(catalog()[source_of(name)].files, _code_digest())
     path = cache_folder("tasks") / f"{name}-{recipe}-{key}.parquet"
-    with suppress(OSError, ValueError):  # Absent or damaged.
+    with suppress(OSError, ValueError):  # An absent or damaged file is prepared again.
         return task_from_bytes(path.read_bytes())
     task = prepare(name, recipe)
     Store(str(path.parent.absolute())).write(path.name, task_to_bytes(task))
@@ -29,5 +33,6 @@ def prepared_task(name: str, recipe: Recipe) -> Task:
 
 @cache
 def _code_digest() -> str:
+    """Hash the source text of the modules that prepare and serialise a task."""
     paths = ["hashing.py", *(f"data/{module}.py" for module in _PREPARING_MODULES)]
     return digest([files("trainers").joinpath(path).read_text("utf-8") for path in paths])

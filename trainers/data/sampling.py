@@ -1,4 +1,4 @@
-"""Choosing rows. No choice depends on the order in which the rows came."""
+"""Sampling and filtering rows. No sample depends on the order in which the rows were given."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -9,19 +9,22 @@ from trainers.hashing import derive_rng, digest
 
 
 def shuffled(rows: Iterable[Example], name: str) -> list[Example]:
-    """A random order that `name` alone fixes, whatever the seed or library versions."""
-    # Numbering the copies of a row keeps them from being drawn together.
+    """Shuffle the rows by hashing them with `name`, so no seed or library version affects it."""
+    # Identical rows are numbered, so that they get different hashes and do not end up adjacent.
     copies = [(row, copy) for row, count in Counter(rows).items() for copy in range(count)]
     return [row for row, _ in sorted(copies, key=lambda pair: digest(name, pair))]
 
 
 def sample(rows: Rows, limit: int | None, name: str) -> Rows:
-    """A fixed random sample of at most `limit` rows. A smaller one is part of a larger one."""
+    """Return a fixed random sample of at most `limit` rows. Smaller samples nest in larger ones."""
     return rows if limit is None or len(rows) <= limit else tuple(shuffled(rows, name)[:limit])
 
 
 def draw_shots(task: Task, shots: int, seed: int) -> Task:
-    """The task with at most `shots` training rows an intent. Fewer shots are among more shots."""
+    """Keep at most `shots` training rows for each intent.
+
+    With the same seed, the rows of a smaller `shots` are a subset of those of a larger one.
+    """
     drawn: list[Example] = []
     for intent, rows in by_intent(task.train).items():
         rows.sort(key=repr)
@@ -31,7 +34,7 @@ def draw_shots(task: Task, shots: int, seed: int) -> Task:
 
 
 def keep_rows(task: Task, wanted: Callable[[Example], bool]) -> Task:
-    """The task with only the wanted rows of each split."""
+    """Keep only the rows of each split for which `wanted` is true."""
     splits = task.train, task.dev, task.test
     return Task(task.name, *(tuple(filter(wanted, rows)) for rows in splits))
 

@@ -1,4 +1,4 @@
-"""Which data a command runs on, and what loading it gives."""
+"""The options that select data (`DataSpec`), and the result of loading it (`Dataset`)."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from trainers.options import Options
 
 
 class Columns(Options):
-    """Names of columns in a user's table, where the usual names do not find them."""
+    """The names of columns in a user's table, for when they are not recognised automatically."""
 
     text_column: str | None = None
     """The column of utterances."""
@@ -22,11 +22,17 @@ class Columns(Options):
 
     @classmethod
     def for_model(cls, settings: Mapping[str, Any]) -> Self:
-        """A model knows its target, so a script may go on passing the one that it gave `learn`."""
+        """Parse the column options of a command that uses a saved model.
+
+        `target` is ignored, since the model stores its own. A script can therefore pass the same
+        settings to `learn` and to later commands.
+        """
         return cls.parse({key: value for key, value in settings.items() if key != "target"})
 
 
 class DataSpec(Columns):
+    """Which data to load, and how to sample and divide it."""
+
     benchmark: str | None = None
     """A built-in benchmark."""
     paths: tuple[str, ...] = ()
@@ -34,15 +40,15 @@ class DataSpec(Columns):
     tasks: tuple[str, ...] = ()
     """Use only these tasks."""
     target: Target | None = None
-    """What to learn: intent, slots or both. By default intents, if the data has them."""
+    """What to learn: intent, slots or both. The default is intent if the data has intents."""
     shots: int | None = Field(None, ge=1)
-    """Training rows to draw for each intent, by the seed."""
+    """The number of training rows to draw for each intent. The seed decides which ones."""
     test_rows: int | None = Field(None, ge=1)
-    """Score on a fixed random sample of at most this many test rows a task."""
+    """Score each task on a fixed random sample of at most this many test rows."""
     dev_rows: int | None = Field(None, ge=1)
-    """The same for dev rows."""
+    """Score each task on a fixed random sample of at most this many dev rows."""
     split_into: int | None = Field(None, ge=2)
-    """Cut one flat data set into this many tasks by intent, as the seed draws them."""
+    """Divide a single data set into this many tasks by intent. The seed assigns the intents."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -53,6 +59,8 @@ class DataSpec(Columns):
 
 @dataclass(frozen=True)
 class Credit:
+    """The attribution and licence of a data set."""
+
     name: str
     authors: str
     licence: str
@@ -60,7 +68,7 @@ class Credit:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Tasks in their default order, each with all three splits labelled for `target`."""
+    """The loaded tasks, in their default order. Each has three splits, labelled for `target`."""
 
     name: str
     target: Target
@@ -68,6 +76,6 @@ class Dataset:
     paper_orders: tuple[tuple[str, ...], ...] = ()
     credits: tuple[Credit, ...] = ()
     notes: list[str] = field(default_factory=list)
-    """Choices made on the user's behalf, for the command to tell them."""
+    """Messages for the user about choices that were made while loading."""
     task_count: int = 0
-    """How many tasks the benchmark or the files have, before any are chosen or cut."""
+    """The number of tasks in the benchmark or files, before `tasks` and `split_into` apply."""

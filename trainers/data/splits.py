@@ -1,4 +1,4 @@
-"""Making the dev and test splits that data lacks, and cutting a flat set into tasks."""
+"""Making missing dev and test splits, removing leaks, and dividing a data set into tasks."""
 
 import unicodedata
 from collections import Counter, defaultdict
@@ -15,11 +15,12 @@ DEV_SHARE = 0.1
 
 
 def text_key(text: str) -> str:
-    """Equal for texts that differ only in letter case and spacing."""
+    """Return a key that is equal for texts that differ only in letter case and spacing."""
     return "".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def by_text(rows: Iterable[Example]) -> dict[str, list[Example]]:
+    """Group the rows by their `text_key`."""
     groups = defaultdict(list)
     for row in rows:
         groups[text_key(row.text)].append(row)
@@ -29,23 +30,24 @@ def by_text(rows: Iterable[Example]) -> dict[str, list[Example]]:
 def hold_out(
     rows: Iterable[Example], share: float, name: str, avoid: Iterable[Example] = ()
 ) -> tuple[Rows, Rows]:
-    """The rows kept and the rows held out: `share` of each intent, and at least one.
+    """Make a stratified split, and return the kept rows and the held-out rows.
 
-    Rows with the same text stay together, and every intent and slot type keeps a row, so nothing
-    may be held at all. No text of `avoid` is held. The choice depends on `name` and the rows,
-    not on their order.
+    It aims to hold out `share` of each intent's rows, and at least one. Rows with the same text
+    stay together, no text of `avoid` is held out, and every intent and slot type keeps a row. These
+    rules can leave nothing to hold out. The split depends on `name` and on the rows, but not on
+    their order.
     """
     groups = by_text(shuffled(rows, name))
-    barred = by_text(avoid)
+    excluded = by_text(avoid)
     sizes = Counter(row.intent for group in groups.values() for row in group)
     quota = {intent: max(1, round(share * size)) for intent, size in sizes.items()}
     texts_left = Counter(label for group in groups.values() for label in _labels(group))
     kept: list[Example] = []
     held: list[Example] = []
-    # Ordered by text alone: in the rows' own order, much-repeated texts would come first.
+    # Texts are shuffled again, since in the order of the rows frequent texts tend to come first.
     for key in sorted(groups, key=lambda key: digest(name, key)):
         group, labels = groups[key], _labels(groups[key])
-        wanted = key not in barred and quota[group[0].intent] > 0
+        wanted = key not in excluded and quota[group[0].intent] > 0
         if wanted and all(texts_left[label] > 1 for label in labels):
             held += group
             texts_left.subtract(labels)
@@ -57,19 +59,21 @@ def hold_out(
 
 
 def _labels(rows: Sequence[Example]) -> set[tuple[str, str | None]]:
+    """Return the rows' intents and slot types, as pairs of the kind and the name."""
     slots = {("slot", slot.name) for row in rows for slot in row.slots or ()}
     return {("intent", row.intent) for row in rows} | slots
 
 
 def without_texts(rows: Iterable[Example], others: Iterable[Example]) -> Rows:
-    barred = by_text(others)
-    return tuple(row for row in rows if text_key(row.text) not in barred)
+    """Drop the rows whose text also occurs in `others`."""
+    excluded = by_text(others)
+    return tuple(row for row in rows if text_key(row.text) not in excluded)
 
 
 def separate_splits(task: Task) -> Task:
-    """The task with each text in one split: test if it is there, else dev, else train.
+    """Remove leaks by keeping each text in one split, preferring test, then dev, then train.
 
-    A text stays in train instead where an intent or slot type has no other to learn from.
+    A text stays in train instead if an intent or slot type would otherwise have no training row.
     """
     unscored = without_texts(task.train, task.dev + task.test)
     lost = _labels(task.train) - _labels(unscored)
@@ -80,14 +84,15 @@ def separate_splits(task: Task) -> Task:
 
 
 def complete_splits(task: Task) -> Task:
-    """The task with any missing dev or test split taken from its training rows.
+    """Hold out a dev or test split from the training rows if the task lacks one.
 
-    The task's name plays no part, so that renaming a file moves no row.
+    The result does not depend on the task's name, so renaming a file does not change the splits.
     """
     train, dev, test = task.train, task.dev, task.test
     if not test:
         train, test = hold_out(train, TEST_SHARE, "test", avoid=dev)
     if not dev:
+        # The share is of all the original rows, including any that were just held out for test.
         share = DEV_SHARE if task.test else DEV_SHARE / (1 - TEST_SHARE)
         train, dev = hold_out(train, share, "dev", avoid=test)
     if not (dev and test):
@@ -100,7 +105,7 @@ def complete_splits(task: Task) -> Task:
 
 
 def cut_by_intent(task: Task, parts: int, seed: int) -> list[Task]:
-    """Deal the intents out to `parts` tasks, in an order that the seed draws."""
+    """Divide a task into `parts` tasks with disjoint intents, which the seed assigns."""
     intents = sorted(by_intent(task.train), key=lambda intent: digest("cut", seed, intent))
     if parts > len(intents):
         raise InputError(

@@ -1,4 +1,4 @@
-"""Slots from one tag for each word, in the BIO or BIOES scheme."""
+"""Converting BIO or BIOES tags, one for each token, into slots."""
 
 from collections.abc import Sequence
 
@@ -11,10 +11,10 @@ _OPENING, _CONTINUING, _CLOSING = set("BSU"), set("IEL"), set("ESLU")
 def example_from_tags(
     tokens: Sequence[str], tags: Sequence[str], intent: str | None = None
 ) -> Example:
-    """The tokens joined by spaces, with their slots. Prefixes may be in either letter case.
+    """Build an example whose text is the tokens joined by spaces, with the tagged slots.
 
-    As in conlleval, an `I-` tag that continues nothing opens a slot. `L-` and `U-` are BILOU's
-    names for `E-` and `S-`.
+    As in conlleval, an `I-` tag that does not continue a slot opens one. `L-` and `U-` are the
+    BILOU scheme's names for `E-` and `S-`. Prefixes may be in either letter case.
     """
     if len(tokens) != len(tags):
         raise InputError(f"There are {len(tokens)} words but {len(tags)} tags.")
@@ -22,7 +22,7 @@ def example_from_tags(
     spans: list[tuple[str, int, int]] = []
     open_name, start = None, 0
     for token, tag in zip(tokens, tags, strict=True):
-        prefix, name = _parse(tag)
+        prefix, name = _parse_tag(tag)
         end = start + len(token)
         if name:
             first = spans.pop()[1] if prefix in _CONTINUING and name == open_name else start
@@ -33,7 +33,8 @@ def example_from_tags(
     return Example(text, intent, slots)
 
 
-def _parse(tag: str) -> tuple[str, str]:
+def _parse_tag(tag: str) -> tuple[str, str]:
+    """Split `B-city` into ("B", "city"). The tag `O` has an empty name."""
     prefix, _, name = tag.partition("-")
     if tag.upper() == "O" or (name and prefix.upper() in _OPENING | _CONTINUING):
         return prefix.upper(), name

@@ -1,4 +1,4 @@
-"""Whether data is labelled for intents, for slots or for both, and which of them to learn."""
+"""Choosing the target, which is what a model learns to predict: intent, slots or both."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -8,7 +8,7 @@ from trainers.errors import InputError
 
 
 def classes_of(rows: Iterable[Example], target: Target) -> set[str]:
-    """The intents that occur in the rows; for slots alone, the slot types."""
+    """Return the slot types in the rows if the target is `slots`, and otherwise the intents."""
     if target == "slots":
         return {slot.name for row in rows for slot in row.slots or ()}
     return {row.intent for row in rows if row.intent is not None}
@@ -17,15 +17,16 @@ def classes_of(rows: Iterable[Example], target: Target) -> set[str]:
 def choose_target(
     tasks: Collection[Task], wanted: Target | None, preferred: Sequence[Target] = ()
 ) -> tuple[Target, list[str]]:
-    """What to learn, and a note for the user if that was a choice made for them.
+    """Check that the tasks are labelled for `wanted`, or choose a target if it is None.
 
-    With nothing wanted, it is the first that the data allows of `preferred`, intents and slots.
+    The choice is the first of `preferred`, intent and slots that the data has labels for. Return
+    the target, and a note for the user if the choice leaves slot labels unused.
     """
     options: Sequence[Target] = [wanted] if wanted else [*preferred, "intent", "slots"]
-    lacks = {target: _lack(tasks, target) for target in options}
-    possible = [target for target, lack in lacks.items() if lack is None]
+    problems = {target: _missing_labels(tasks, target) for target in options}
+    possible = [target for target, problem in problems.items() if problem is None]
     if not possible:
-        raise InputError(" ".join(dict.fromkeys(filter(None, lacks.values()))))
+        raise InputError(" ".join(dict.fromkeys(filter(None, problems.values()))))
     note = (
         "The data has intents and slots. Learning intents; for slots, add --target slots or both."
     )
@@ -33,27 +34,30 @@ def choose_target(
 
 
 def for_target(task: Task, target: Target, notes: list[str]) -> Task:
-    """For slots alone, without the rows that were not annotated. For intents alone, a task in which
-    nothing is marked is the same whatever its file's format."""
-    rows = task.train + task.dev + task.test
+    """Prepare a task's rows for the target, adding a note to `notes` if any are dropped.
+
+    For `slots`, rows that were not annotated for slots are dropped. For `intent`, a task without
+    any slot gets `slots=None` in every row, so that it is the same whichever file format it came
+    from.
+    """
+    rows = task.all_rows
     if target == "slots" and (count := sum(row.slots is None for row in rows)):
         notes.append(f"{task.name}: left out {count:,} row(s) whose slots were not annotated.")
         return keep_rows(task, lambda row: row.slots is not None)
     if target == "intent" and not any(row.slots for row in rows):
-        splits = task.train, task.dev, task.test
-        return Task(task.name, *(tuple(Example(*row[:2]) for row in each) for each in splits))
+        return task.map_rows(lambda row: row._replace(slots=None))
     return task
 
 
-def _lack(tasks: Collection[Task], target: Target) -> str | None:
-    """Why the tasks cannot be learned for `target`, or None if they can."""
+def _missing_labels(tasks: Collection[Task], target: Target) -> str | None:
+    """Return a message saying which labels the tasks lack for `target`, if any."""
     if target == "both" and not any(classes_of(task.train, "slots") for task in tasks):
-        return _lack(tasks, "slots")
+        return _missing_labels(tasks, "slots")
     for task in tasks:
         if not classes_of(task.train, target):
             kind = "slot" if target == "slots" else "intent"
             return f"Task {task.name!r} has no {kind} labels to train on."
-        for row in task.train + task.dev + task.test if target != "slots" else ():
+        for row in task.all_rows if target != "slots" else ():
             if row.intent is None:
                 return f"Task {task.name!r} has a row without intent labels: {row.text[:80]!r}."
     return None

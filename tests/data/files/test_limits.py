@@ -8,7 +8,7 @@ from zipfile import ZipFile
 import pytest
 
 from trainers.data.files import limits, read_tasks, read_utterances
-from trainers.data.files.columns import Wanted
+from trainers.data.files.columns import ReadOptions
 from trainers.data.files.formats import read_tables
 from trainers.data.spec import Columns
 from trainers.errors import InputError
@@ -133,13 +133,13 @@ OTHERS = [f"c{n}" for n in range(100)]
     ids=["csv", "json"],
 )
 def test_short_rows_are_not_filled_out_to_every_column(write, name, content):
-    [table] = read_tables(Path(write(name, content)), Wanted(Columns(), labels=True))
+    [table] = read_tables(Path(write(name, content)), ReadOptions(Columns(), needs_labels=True))
     assert max(len(row.cells) for row in table.rows) <= 2
 
 
 def test_a_long_key_is_not_copied_into_every_row(write):
     path = Path(write("a.json", json.dumps({"k" * 10_000: [["hi", "a"]]})))
-    [table] = read_tables(path, Wanted(Columns(), labels=True))
+    [table] = read_tables(path, ReadOptions(Columns(), needs_labels=True))
     assert len(table.where) < len(str(path)) + 100
 
 

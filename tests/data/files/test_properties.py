@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from trainers.data.files import read_tasks, read_utterances
 from trainers.data.files.markup import marked_slots
 from trainers.data.files.rasa.entities import parse_entities
-from trainers.data.files.slots import items
+from trainers.data.files.slots import cell_items
 from trainers.data.files.spans import from_spans
 from trainers.data.task import Slot
 from trainers.errors import InputError
@@ -105,7 +105,9 @@ def test_utf16_offsets_round_trip(phrase, before):
 @quick
 @given(tokens=st.lists(cells, min_size=1, max_size=4), gap=st.sampled_from([", ", " ", "\n "]))
 def test_printed_lists_round_trip(tokens, gap):
-    assert items(f"[{gap.join(map(repr, tokens))}]") == items(json.dumps(tokens)) == tokens
+    assert (
+        cell_items(f"[{gap.join(map(repr, tokens))}]") == cell_items(json.dumps(tokens)) == tokens
+    )
 
 
 @quick

@@ -1,15 +1,16 @@
-"""From a table's rows to examples, each with the task and split that its row names."""
+"""Converting a table's rows into examples, each with the task and split that its row names."""
 
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from trainers.data.files import contents, limits
-from trainers.data.files.columns import LABELS, TEXTS, Role, Wanted
+from trainers.data.files.column_names import LABEL_ROLES, TEXT_ROLES, Role
+from trainers.data.files.columns import ReadOptions
 from trainers.data.files.markup import marked_slots, without_markup
-from trainers.data.files.slots import items
+from trainers.data.files.slots import cell_items
 from trainers.data.files.spans import from_spans, is_span
-from trainers.data.files.splits import parse_name
+from trainers.data.files.splits import parse_split_name
 from trainers.data.files.table import Row, Table, is_blank, located
 from trainers.data.files.text import NOT_TEXT
 from trainers.data.spec import Columns
@@ -18,40 +19,52 @@ from trainers.data.task import Example, Split
 from trainers.errors import InputError
 
 Cells = Mapping[Role, Any]
+"""The cells of one utterance, keyed by their columns' roles."""
 
 
 class Entry(NamedTuple):
+    """An example, with the task and split that its row or table names, if any."""
+
     example: Example
     task: str | None
     split: Split | None
     suffix: str
+    """Text to append to the task's name. See `Table.suffix`."""
 
 
-def wanted_of(table: Table, wanted: Wanted) -> Wanted:
-    return wanted if table.named_by_user else Wanted(Columns(), wanted.labels)
+def options_for(table: Table, options: ReadOptions) -> ReadOptions:
+    """Return the options for a table, without column names if its format fixes them."""
+    return options if table.has_user_columns else ReadOptions(Columns(), options.needs_labels)
 
 
-def entries(table: Table, wanted: Wanted) -> Iterator[Entry]:
-    rows = _held(table)
+def entries(table: Table, options: ReadOptions) -> Iterator[Entry]:
+    """Choose the table's layout, and yield an entry for each labelled utterance in it."""
+    rows = _load_rows(table)
     if not rows:
         return
     names = dict.fromkeys(name for row in rows for name in row.cells)
     with located(table.where):
-        layout = contents.for_examples(wanted_of(table, wanted).layout(names), rows, table.where)
-    content = [name for role, name in layout.items() if role in TEXTS + LABELS]
+        layout = contents.refine_for_examples(
+            options_for(table, options).layout(names), rows, table.where
+        )
+    content = [name for role, name in layout.items() if role in TEXT_ROLES + LABEL_ROLES]
     for row in rows:
         if all(name in row.cells and is_blank(row.cells[name]) for name in content):
-            continue  # Nothing but a row number or a note.
+            continue  # The row has only a row number or a note.
         with located(row.where):
-            task = _label(row.cells.get(layout["task"]), "task") if "task" in layout else None
+            task = _parse_label(row.cells.get(layout["task"]), "task") if "task" in layout else None
             named = row.cells.get(layout["split"]) if "split" in layout else None
-            split = table.split if is_blank(named) else _split(named)
-            for cells in picked(row, layout):
+            split = table.split if is_blank(named) else _parse_split(named)
+            for cells in cells_by_role(row, layout):
                 yield Entry(example_of(cells), task, split, table.suffix)
 
 
-def _held(table: Table) -> list[Row]:
-    """The rows that are not blank. Compression and aliases can hide how much there is."""
+def _load_rows(table: Table) -> list[Row]:
+    """Load the non-blank rows into memory.
+
+    The limits are checked while reading, because compression and aliases hide the size of a file's
+    contents.
+    """
     rows, size = [], 0
     for row in table.rows:
         if not all(map(is_blank, row.cells.values())):
@@ -62,8 +75,8 @@ def _held(table: Table) -> list[Row]:
     return rows
 
 
-def picked(row: Row, layout: Mapping[Role, str]) -> Iterator[Cells]:
-    """A row's cells by role: once, or once for each text in a list such as `examples`."""
+def cells_by_role(row: Row, layout: Mapping[Role, str]) -> Iterator[Cells]:
+    """Yield a row's cells by role. A row with a list of utterances yields once for each."""
     cells = {role: row.cells.get(name) for role, name in layout.items()}
     texts = cells.get("text")
     if not isinstance(texts, list):
@@ -79,44 +92,46 @@ def picked(row: Row, layout: Mapping[Role, str]) -> Iterator[Cells]:
 
 
 def utterance(cells: Cells) -> str:
-    """The text as stored, or else the tokens joined or the marked text without its marks."""
+    """Return the text cell, or else the markup without annotations, or the joined tokens."""
     if "text" not in cells and "markup" in cells:
-        text = without_markup(_written(cells["markup"], "text"))
+        text = without_markup(_cell_text(cells["markup"], "text"))
     elif is_blank(cells.get("text")) and (
         "text" not in cells or isinstance(cells.get("tokens"), list)
     ):
         text = " ".join(_tokens(cells))
     else:
-        text = _written(cells["text"], "text")
+        text = _cell_text(cells["text"], "text")
     limits.check("the text", len(text), limits.UTTERANCE_CHARACTERS, "characters")
     return text
 
 
 def _tokens(cells: Cells) -> list[str]:
-    return [_written(token, "token") for token in items(cells.get("tokens"))]
+    return [_cell_text(token, "token") for token in cell_items(cells.get("tokens"))]
 
 
 def example_of(cells: Cells) -> Example:
+    """Build an example from one utterance's cells. Slots may be markup, spans or BIO tags."""
     text = utterance(cells)
     if is_blank(text):
         raise InputError("the text is empty.")
-    intent = _label(cells["intent"], "intent") if "intent" in cells else None
-    if marked := _written(cells.get("markup"), "text").strip():
+    intent = _parse_label(cells["intent"], "intent") if "intent" in cells else None
+    if marked := _cell_text(cells.get("markup"), "text").strip():
         return Example(text, intent, from_spans(marked_slots(marked, text), text))
-    if cells.get("slots") is None:  # an empty cell or list says that there are none
+    if cells.get("slots") is None:  # Not annotated. An empty cell or list means no slots.
         return Example(text.strip(), intent)
-    found = items(cells["slots"])
+    found = cell_items(cells["slots"])
     if not found:
         return Example(text.strip(), intent, ())
     if any(map(is_span, found)):
         return Example(text, intent, from_spans(found, text))
-    tags = [_written(tag, "tag") for tag in found]
+    tags = [_cell_text(tag, "tag") for tag in found]
     example = example_from_tags(_tokens(cells) or text.split(), tags, intent)
     limits.check("the tokens", len(example.text), limits.UTTERANCE_CHARACTERS, "characters")
     return example
 
 
-def _written(cell: Any, kind: str) -> str:
+def _cell_text(cell: Any, kind: str) -> str:
+    """Convert a scalar cell to a string. `kind` names the cell in error messages."""
     match cell:
         case str():
             if NOT_TEXT.search(cell):
@@ -133,7 +148,8 @@ def _written(cell: Any, kind: str) -> str:
     return str(cell)
 
 
-def _label(cell: Any, kind: str) -> str:
+def _parse_label(cell: Any, kind: str) -> str:
+    """Return a cell as a non-empty label. A one-item list or `{"name": ...}` is unwrapped."""
     match cell:
         case [only] | {"name": only}:
             cell = only
@@ -142,16 +158,16 @@ def _label(cell: Any, kind: str) -> str:
                 f"expected one intent, not {cell!r:.80}. Multi-label data cannot be learned: "
                 "give each utterance one intent."
             )
-    label = _written(cell, kind)
+    label = _cell_text(cell, kind)
     limits.check(f"the {kind}", len(label), limits.LABEL_CHARACTERS, "characters")
     if not label.strip():
         raise InputError(f"the {kind} is empty. Fill in the label, or remove the row.")
     return label.strip()
 
 
-def _split(cell: Any) -> Split:
-    name = _label(cell, "split")
-    rest, split = parse_name(name)
+def _parse_split(cell: Any) -> Split:
+    name = _parse_label(cell, "split")
+    rest, split = parse_split_name(name)
     if rest or split is None:
         raise InputError(f"the split is {name!r}. Expected train, dev or test.")
     return split

@@ -1,4 +1,4 @@
-"""JSON text as values, with the line of any fault."""
+"""Parsing JSON text, with line numbers in the error messages."""
 
 import json
 import re
@@ -11,7 +11,8 @@ from trainers.errors import InputError
 _SPACE = re.compile(r"\s*")
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _object_with_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build a JSON object, and refuse a key that occurs twice with different values."""
     cells: dict[str, Any] = {}
     for key, value in pairs:
         if cells.setdefault(key, value) != value:
@@ -21,12 +22,19 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 # Numbers stay as they were written: the label 1.10 is not the label 1.1.
 _DECODER = json.JSONDecoder(
-    parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=_object
+    parse_int=str,
+    parse_float=str,
+    parse_constant=lambda _: None,
+    object_pairs_hook=_object_with_unique_keys,
 )
 
 
 def json_values(text: str, path: object, line: int = 1) -> Iterator[tuple[str, Any]]:
-    """Each top-level value and its place. Many a `.json` file is really JSON Lines."""
+    """Yield the location and value of each top-level JSON value in the text.
+
+    Several values are allowed because many `.json` files are really JSON Lines. `line` is the
+    number of the text's first line.
+    """
     start = end = 0
     while space := _SPACE.match(text, end):
         if space.end() == len(text):

@@ -1,11 +1,11 @@
-"""Slots written into the text as MASSIVE does: `ferry to [port : oban]`."""
+"""Parsing slots that are written inside the text, as in MASSIVE's `ferry to [port : oban]`."""
 
 import re
 
 from trainers.data.task import Slot
 from trainers.errors import InputError
 
-_SLOT = re.compile(r"\[([^\[\]:]+):([^\[\]]+)\]")
+_SLOT = re.compile(r"\[([^\[\]:]+):([^\[\]]+)\]")  # The groups are the name and the value.
 
 
 def without_markup(marked: str) -> str:
@@ -13,17 +13,21 @@ def without_markup(marked: str) -> str:
 
 
 def marked_slots(marked: str, text: str) -> list[Slot]:
-    """The slots' places in `text`. Chinese and Japanese have spaces in the marked copy alone."""
+    """Return the slots that are annotated in `marked`, with their offsets in the plain `text`.
+
+    The two are aligned by counting the characters other than spaces, because in Chinese and
+    Japanese only the annotated copy has spaces.
+    """
     if _unspaced(without_markup(marked)).lower() != _unspaced(text).lower():
         raise InputError(f"the annotated text {marked[:80]!r} differs from the text.")
-    places = [place for place, character in enumerate(text) if not character.isspace()]
-    slots, seen, position = [], 0, 0
+    offsets = [offset for offset, character in enumerate(text) if not character.isspace()]
+    slots, consumed, position = [], 0, 0
     for match in _SLOT.finditer(marked):
-        first = seen + len(_unspaced(marked[position : match.start()]))
-        seen, position = first + len(_unspaced(match[2])), match.end()
-        if not first < seen <= len(places):
+        first = consumed + len(_unspaced(marked[position : match.start()]))
+        consumed, position = first + len(_unspaced(match[2])), match.end()
+        if not first < consumed <= len(offsets):
             raise InputError(f"the slot {match[0][:80]!r} has no value in the text.")
-        start, end = places[first], places[seen - 1] + 1
+        start, end = offsets[first], offsets[consumed - 1] + 1
         slots.append(Slot(match[1].strip(), text[start:end], start, end))
     return slots
 

@@ -1,4 +1,4 @@
-"""Labels that one task spells in more than one way, which would split their rows."""
+"""Handling labels that one task spells in several ways, which would split a class in two."""
 
 import unicodedata
 from collections import Counter
@@ -9,27 +9,29 @@ from trainers.data.task import Example, Kind, Task
 from trainers.errors import InputError
 
 
-def with_lookalikes_merged(task: Task) -> Task:
-    """Intents that differ only in how an accent or a space is encoded are one intent."""
-    splits = task.train, task.dev, task.test
-    plain = {label: _plain(label, "NFC") for label in classes_of(sum(splits, ()), "intent")}
-    counts = Counter(plain.values())
-    if len(counts) == len(plain):
+def merge_lookalike_intents(task: Task) -> Task:
+    """Merge the intents that differ only in how an accent or a space is encoded."""
+    normalised = {label: _normalised(label, "NFC") for label in classes_of(task.all_rows, "intent")}
+    counts = Counter(normalised.values())
+    if len(counts) == len(normalised):
         return task
 
     def merged(row: Example) -> Example:
-        alike = row.intent and counts[plain[row.intent]] > 1
-        return row._replace(intent=plain[str(row.intent)]) if alike else row
+        alike = row.intent and counts[normalised[row.intent]] > 1
+        return row._replace(intent=normalised[str(row.intent)]) if alike else row
 
-    return Task(task.name, *(tuple(map(merged, rows)) for rows in splits))
+    return task.map_rows(merged)
 
 
 def check_spellings(task: Task) -> None:
-    """`Rent` beside `rent` may be a slip or a second label, and only the user knows which."""
+    """Raise an error if two labels differ only in case, character width or a final full stop.
+
+    Only the user knows whether `Rent` beside `rent` is a typing mistake or a second label.
+    """
     for target in get_args(Kind):
         spellings: dict[str, str] = {}
-        for label in sorted(classes_of(task.train + task.dev + task.test, target)):
-            folded = _plain(label, "NFKC").casefold().rstrip(".")
+        for label in sorted(classes_of(task.all_rows, target)):
+            folded = _normalised(label, "NFKC").casefold().rstrip(".")
             if (other := spellings.setdefault(folded, label)) != label:
                 raise InputError(
                     f"task {task.name!r} has the labels {other!r} and {label!r}. "
@@ -37,5 +39,5 @@ def check_spellings(task: Task) -> None:
                 )
 
 
-def _plain(label: str, form: Literal["NFC", "NFKC"]) -> str:
+def _normalised(label: str, form: Literal["NFC", "NFKC"]) -> str:
     return " ".join(unicodedata.normalize(form, label).split())

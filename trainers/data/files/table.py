@@ -1,4 +1,4 @@
-"""What every format is read into, so that columns and labels are understood in one place."""
+"""The table of rows that every reader produces, and helpers for reporting bad input."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,22 +9,27 @@ from trainers.errors import InputError
 
 
 class Row(NamedTuple):
+    """One row of a user's data, with its cells keyed by column name."""
+
     where: str
-    """The file and the row, as a message names them."""
+    """The row's location for error messages, such as `cards.csv, row 7`."""
     cells: Mapping[str, Any]
 
 
 class Table(NamedTuple):
-    """A run of rows. They may be lazy: read them before asking for a source's next table."""
+    """The rows of one file, sheet or split.
+
+    The rows may be lazy, so consume them before asking the reader for its next table.
+    """
 
     where: str
     rows: Iterable[Row]
     split: Split | None = None
-    """What the name of the sheet or key that holds the rows says they are."""
-    named_by_user: bool = True
-    """False if the reader named the columns, so that the column options do not apply."""
+    """The split that the name of the sheet or JSON key gives to these rows, if any."""
+    has_user_columns: bool = True
+    """False if the reader named the columns itself, so that the column options do not apply."""
     suffix: str = ""
-    """What the rows add to their task's name, as `-de` for an agent's second language."""
+    """Text to append to the task's name, such as `-de` for a Dialogflow agent's German rows."""
 
 
 class NoDataError(InputError):
@@ -33,7 +38,7 @@ class NoDataError(InputError):
 
 @contextmanager
 def located(where: object) -> Iterator[None]:
-    """Put the place in front of the message of bad input."""
+    """Prefix the message of any `InputError` that is raised in the block with its location."""
     try:
         yield
     except InputError as error:
@@ -41,8 +46,8 @@ def located(where: object) -> Iterator[None]:
 
 
 @contextmanager
-def unreadable(where: object, kind: str, *errors: type[Exception]) -> Iterator[None]:
-    """Turn a library's complaints about a file into bad input."""
+def reading_as(where: object, kind: str, *errors: type[Exception]) -> Iterator[None]:
+    """Convert the given errors into an `InputError` saying that `where` is not a valid `kind`."""
     try:
         yield
     except InputError:

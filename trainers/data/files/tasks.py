@@ -1,4 +1,4 @@
-"""Labelled tasks from users' files."""
+"""Reading labelled tasks from users' files."""
 
 import logging
 from collections import defaultdict
@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from trainers.data.files.columns import Wanted
-from trainers.data.files.examples import Entry, entries, wanted_of
+from trainers.data.files.columns import ReadOptions
+from trainers.data.files.examples import Entry, entries, options_for
 from trainers.data.files.formats import locate, read_tables
 from trainers.data.files.sources import Source, find_sources
-from trainers.data.files.spellings import check_spellings, with_lookalikes_merged
-from trainers.data.files.table import located, unreadable
+from trainers.data.files.spellings import check_spellings, merge_lookalike_intents
+from trainers.data.files.table import located, reading_as
 from trainers.data.spec import Columns
 from trainers.data.task import Example, Split, Task
 from trainers.errors import InputError
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def read_tasks(paths: Sequence[str], columns: Columns = Columns()) -> list[Task]:  # noqa: B008
-    """The tasks in files, folders and data sets, in the order given.
+    """Read the tasks in files, folders and Hugging Face data sets, in the order given.
 
     Rows that name no split are training rows. Absent splits stay empty.
     """
@@ -39,50 +39,55 @@ def read_tasks(paths: Sequence[str], columns: Columns = Columns()) -> list[Task]
 
 
 def tasks_with_origins(paths: Sequence[str], columns: Columns) -> list[tuple[Task, Path]]:
-    """Each task and its first file. Names may repeat."""
-    wanted, where = Wanted(columns, labels=True), ", ".join(map(str, paths))
-    with unreadable(where, "data", OSError):
+    """Read each task, and pair it with its first file. Unlike in `read_tasks`, names may repeat."""
+    options, where = ReadOptions(columns, needs_labels=True), ", ".join(map(str, paths))
+    with reading_as(where, "data", OSError):
         sources = find_sources([locate(path) for path in paths])
-    found = [(task, source.parts[0][0]) for source in sources for task in _tasks(source, wanted)]
+    found = [(task, source.parts[0][0]) for source in sources for task in _tasks(source, options)]
     if not found:
         raise InputError(f"{where}: no data files found.")
     return found
 
 
-def _tasks(source: Source, wanted: Wanted) -> Iterator[Task]:
-    for path in source.beside:
-        _check_not_data(path, wanted)
+def _tasks(source: Source, options: ReadOptions) -> Iterator[Task]:
+    """Read a source's files, and group the examples by task and split."""
+    for path in source.other_files:
+        _check_not_labelled(path, options)
     for path in source.unused:
         with suppress(InputError):
-            _require_labelled(path, wanted)
+            _require_labelled(path, options)
             log.warning(
-                "Left out %s: it is not among the project's NLU data. Give it by name.", path
+                "Left out %s: it is not among the project's NLU data. To use it, give its path.",
+                path,
             )
     tasks: dict[str, dict[Split, list[Example]]] = defaultdict(lambda: defaultdict(list))
     has_column = set()
     for path, split in source.parts:
-        for entry in _entries(path, wanted):
+        for entry in _entries(path, options):
             name = (entry.task or source.name) + entry.suffix
             tasks[name][entry.split or split or "train"].append(entry.example)
             has_column.add(entry.task is not None)
         if len(has_column) > 1:
             raise InputError(f"{path}: some splits or sheets have a task column and some do not.")
     for name, splits in tasks.items():
-        yield with_lookalikes_merged(_task(name, splits))
+        yield merge_lookalike_intents(_task(name, splits))
 
 
-def _entries(path: Path, wanted: Wanted) -> list[Entry]:
-    with unreadable(path, "data", OSError):
-        found = [entry for table in read_tables(path, wanted) for entry in entries(table, wanted)]
+def _entries(path: Path, options: ReadOptions) -> list[Entry]:
+    with reading_as(path, "data", OSError):
+        found = [entry for table in read_tables(path, options) for entry in entries(table, options)]
     if not found:
         raise InputError(f"{path}: no rows of data.")
     return found
 
 
-def _check_not_data(path: Path, wanted: Wanted) -> None:
-    """Lists of labels often lie beside the splits. Labelled rows there must not go unnoticed."""
+def _check_not_labelled(path: Path, options: ReadOptions) -> None:
+    """Raise an error if an extra file in a folder of splits has labelled rows.
+
+    Other files there, such as lists of labels, are common and only get a warning.
+    """
     try:
-        _require_labelled(path, wanted)
+        _require_labelled(path, options)
     except InputError as error:
         log.warning("Left out %s", error)
     else:
@@ -92,13 +97,13 @@ def _check_not_data(path: Path, wanted: Wanted) -> None:
         )
 
 
-def _require_labelled(path: Path, wanted: Wanted) -> None:
-    """By its columns alone: a labelled file with a bad row is still one."""
-    with unreadable(path, "data", OSError):
-        for table in read_tables(path, wanted):
+def _require_labelled(path: Path, options: ReadOptions) -> None:
+    """Raise `InputError` unless the file has text and label columns. Its rows are not validated."""
+    with reading_as(path, "data", OSError):
+        for table in read_tables(path, options):
             for row in table.rows:
                 with located(table.where):
-                    wanted_of(table, wanted).layout(row.cells)
+                    options_for(table, options).layout(row.cells)
                 return
     raise InputError(f"{path}: no rows of data.")
 

@@ -1,4 +1,4 @@
-"""Other tools' exports, each read by its own layout and with no options."""
+"""Reading the exports of other NLU tools. Each has a fixed schema, so no options are needed."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +9,7 @@ from trainers.errors import InputError
 
 
 def exported_rows(where: str, document: Any) -> Iterable[Row] | None:
-    """The rows of a JSON export, or None if the document is no tool's export."""
+    """Recognise a JSON document as a tool's export and return its rows, or else return None."""
     match document:
         case {"luis_schema_version": _}:
             return luis.rows(where, document)

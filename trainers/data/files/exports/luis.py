@@ -1,9 +1,9 @@
-"""Microsoft LUIS: an app's JSON export. `spans.py` knows its entities' offsets."""
+"""Reading the JSON export of a Microsoft LUIS app. `spans.py` converts the entities' offsets."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from trainers.data.files.exports.parsing import Schema, note_left_out, parsed
+from trainers.data.files.exports.parsing import Schema, validate, warn_left_out
 from trainers.data.files.table import Row
 
 
@@ -19,8 +19,8 @@ class App(Schema):
 
 
 def rows(where: str, document: Any) -> Iterator[Row]:
-    app = parsed(App, document, where, "LUIS")
-    note_left_out(where, len(app.patterns or ()), "pattern(s)")
+    app = validate(App, document, where, "LUIS")
+    warn_left_out(where, len(app.patterns or ()), "pattern(s)")
     for number, each in enumerate(app.utterances, 1):
         cells = {"text": each.text, "intent": each.intent, "slots": each.entities or []}
         yield Row(f"{where}, utterance {number}", cells)

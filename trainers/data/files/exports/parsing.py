@@ -1,4 +1,4 @@
-"""What the readers of exports share."""
+"""Helpers that the readers of other tools' exports share."""
 
 import logging
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 class Schema(BaseModel):
-    """A part of an export. Its keys may be in camel case, and those not named are ignored."""
+    """The base of the export schemas. Keys may be in camel case, and unknown keys are ignored."""
 
     model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, defer_build=True)
 
@@ -22,7 +22,8 @@ class Schema(BaseModel):
 S = TypeVar("S", bound=Schema)
 
 
-def parsed(schema: type[S], value: Any, where: str, tool: str) -> S:
+def validate(schema: type[S], value: Any, where: str, tool: str) -> S:
+    """Parse a JSON value with `schema`, and report the first mismatch as an `InputError`."""
     try:
         return schema.model_validate(value)
     except ValidationError as error:
@@ -31,8 +32,11 @@ def parsed(schema: type[S], value: Any, where: str, tool: str) -> S:
         raise InputError(f"{where}: not as {tool} writes it: {place}: {first['msg']}.") from None
 
 
-def joined_parts(parts: Iterable[tuple[str, str | None]]) -> dict[str, Any]:
-    """The `text` and `slots` cells of an utterance in parts, each with its slot's name or None."""
+def join_parts(parts: Iterable[tuple[str, str | None]]) -> dict[str, Any]:
+    """Join the pieces of an utterance into its `text` and `slots` cells.
+
+    Each piece is a pair of its text and its slot's name, which is None outside a slot.
+    """
     text, slots = "", []
     for part, name in parts:
         if name and (value := part.strip()):
@@ -42,6 +46,6 @@ def joined_parts(parts: Iterable[tuple[str, str | None]]) -> dict[str, Any]:
     return {"text": text, "slots": slots}
 
 
-def note_left_out(where: str, count: int, what: str) -> None:
+def warn_left_out(where: str, count: int, what: str) -> None:
     if count:
         log.warning("Left out %d %s of %s.", count, what, where)

@@ -1,9 +1,9 @@
-"""Snips NLU: a data set in JSON."""
+"""Reading a Snips NLU data set in JSON."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from trainers.data.files.exports.parsing import Schema, joined_parts, parsed
+from trainers.data.files.exports.parsing import Schema, join_parts, validate
 from trainers.data.files.table import Row
 
 
@@ -26,9 +26,9 @@ class Dataset(Schema):
 
 
 def rows(where: str, document: Any) -> Iterator[Row]:
-    for name, intent in parsed(Dataset, document, where, "Snips").intents.items():
+    for name, intent in validate(Dataset, document, where, "Snips").intents.items():
         for number, each in enumerate(intent.utterances, 1):
-            cells = joined_parts((part.text, part.slot_name or part.entity) for part in each.data)
+            cells = join_parts((part.text, part.slot_name or part.entity) for part in each.data)
             yield Row(
                 f"{where}, intent {name[:80]!r}, utterance {number}", cells | {"intent": name}
             )

@@ -1,23 +1,23 @@
-"""IBM Watson Assistant: a dialog skill, or the workspace inside an actions skill."""
+"""Reading an IBM Watson Assistant dialog skill, or the workspace inside an actions skill."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from trainers.data.files.exports.parsing import Schema, note_left_out, parsed
+from trainers.data.files.exports.parsing import Schema, validate, warn_left_out
 from trainers.data.files.table import Row
 
 
 class Mention(Schema):
     entity: str
     location: tuple[int, int]
-    """In characters, with an exclusive end."""
+    """The start and the exclusive end, in characters."""
 
 
 class Example(Schema):
     text: str
     mentions: list[Mention] | None = None
     entities: list[dict[str, Any]] | None = None
-    """Watson writes none, but files of the same shape from elsewhere keep their spans here."""
+    """Watson does not write this key, but similar files from other tools keep spans in it."""
 
 
 class Intent(Schema):
@@ -31,7 +31,10 @@ class Workspace(Schema):
 
 
 def is_workspace(value: Any) -> bool:
-    """Other files list their intents' examples too, but as strings."""
+    """Return whether the value is a Watson workspace, whose intents list examples as objects.
+
+    Other JSON files have the same keys, but list their examples as strings.
+    """
     intents = value.get("intents") if isinstance(value, dict) else None
     for intent in intents if isinstance(intents, list) else ():
         match intent:
@@ -41,8 +44,8 @@ def is_workspace(value: Any) -> bool:
 
 
 def rows(where: str, document: Any) -> Iterator[Row]:
-    workspace = parsed(Workspace, document, where, "Watson Assistant")
-    note_left_out(where, len(workspace.counterexamples or ()), "counterexample(s)")
+    workspace = validate(Workspace, document, where, "Watson Assistant")
+    warn_left_out(where, len(workspace.counterexamples or ()), "counterexample(s)")
     for intent in workspace.intents:
         for number, example in enumerate(intent.examples or (), 1):
             slots = [(*mention.location, mention.entity) for mention in example.mentions or ()]

@@ -1,1 +1,1 @@
-"""Rasa's NLU training data, in YAML or Markdown, and the projects that hold it."""
+"""Reading Rasa's NLU training data from YAML files, Markdown files and whole projects."""

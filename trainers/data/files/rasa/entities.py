@@ -1,4 +1,4 @@
-"""The entities that are marked inside a Rasa example."""
+"""Parsing the entity annotations in a Rasa example, such as `fly to [Rome](city)`."""
 
 import json
 import re
@@ -19,13 +19,14 @@ _ENTITY = re.compile(
 
 
 def example_row(where: str, annotated: str, intent: str) -> Row:
+    """Convert an annotated Rasa example into a row with a text, an intent and slots."""
     with located(where):
         text, slots = parse_entities(annotated.strip())
     return Row(where, {"text": text, "intent": intent, "slots": slots})
 
 
 def parse_entities(annotated: str) -> tuple[str, tuple[Slot, ...]]:
-    """The text without its annotations, and the slots that they mark in it."""
+    """Return the text without its annotations, and the slots that they mark in it."""
     limits.check("the example", len(annotated), limits.UTTERANCE_CHARACTERS, "characters")
     text, position = "", 0
     slots: list[Slot] = []
@@ -44,6 +45,7 @@ def parse_entities(annotated: str) -> tuple[str, tuple[Slot, ...]]:
 
 
 def _json_names(annotated: str, start: int) -> tuple[list[str], int]:
+    """Parse the JSON annotation at `start`, and return its slot names and where it ends."""
     try:
         found, end = json.JSONDecoder().raw_decode(annotated, start)
         entities = found if isinstance(found, list) else [found]

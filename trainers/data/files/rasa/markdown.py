@@ -1,10 +1,10 @@
-"""NLU data in the Markdown of Rasa 1 and 2."""
+"""Reading NLU data in the Markdown format of Rasa 1 and 2."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from trainers.data.files.columns import Wanted
+from trainers.data.files.columns import ReadOptions
 from trainers.data.files.rasa.entities import example_row
 from trainers.data.files.table import NoDataError, Row, Table
 from trainers.data.files.text import has_line, read_text
@@ -13,18 +13,19 @@ from trainers.errors import InputError
 SUFFIX = ".md"
 _INTENT = re.compile(r"\s*##+\s*intent\s*:", re.IGNORECASE)
 _SECTION = re.compile(r"##+\s*(intent|synonym|regex|lookup)\s*:(.*)", re.IGNORECASE)
+# An HTML comment. Group 1 is empty if the file ends before the comment is closed.
 _COMMENT = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
 
 
 def holds_examples(path: Path) -> bool:
-    """Stories, responses and documentation are Markdown too."""
+    """Return whether the file has an `## intent:` heading, unlike stories or documentation."""
     return has_line(path, _INTENT)
 
 
-def read_markdown(path: Path, wanted: Wanted) -> Iterator[Table]:
+def read_markdown(path: Path, options: ReadOptions) -> Iterator[Table]:
     if not holds_examples(path):
         raise NoDataError(f"{path}: no '## intent:' heading, so this is not Rasa NLU data.")
-    yield Table(str(path), _rows(path), named_by_user=False)
+    yield Table(str(path), _rows(path), has_user_columns=False)
 
 
 def _rows(path: Path) -> Iterator[Row]:
@@ -45,7 +46,7 @@ def _rows(path: Path) -> Iterator[Row]:
 
 
 def _without_comments(path: Path) -> list[str]:
-    """The file's lines, stripped. A comment leaves its line breaks, so that numbers stay true."""
+    """Return the stripped lines without HTML comments, keeping the line numbers unchanged."""
 
     def line_breaks(comment: re.Match[str]) -> str:
         if not comment[1]:

@@ -1,10 +1,10 @@
-"""Which of a Rasa project's files hold its examples."""
+"""Recognising a Rasa project, and finding the files that hold its NLU examples."""
 
 import re
 from pathlib import Path
 
 from trainers.data.files.rasa import markdown, yamlfile
-from trainers.data.files.splits import parse_name
+from trainers.data.files.splits import parse_split_name
 from trainers.data.files.text import has_line
 from trainers.data.task import Split
 
@@ -14,13 +14,13 @@ _JSON_DATA = re.compile(r'.*"rasa_nlu_data"')
 
 
 def is_project(folder: Path) -> bool:
-    """Whether the folder has Rasa's configuration or a domain."""
+    """Return whether the folder has a Rasa configuration or domain file."""
     files = (file for pattern in _SETTINGS_FILES for file in folder.glob(pattern))
     return any(file.is_file() and has_line(file, _SETTINGS) for file in files)
 
 
 def is_without_examples(path: Path) -> bool:
-    """Whether a file is in one of Rasa's formats but holds stories, flows or the like."""
+    """Return whether a YAML or Markdown file holds something else, such as stories or flows."""
     if not path.is_file():
         return False
     if path.suffix.lower() == markdown.SUFFIX:
@@ -29,7 +29,7 @@ def is_without_examples(path: Path) -> bool:
 
 
 def is_nlu_file(path: Path) -> bool:
-    """Among files that may hold examples, those that Rasa would train on."""
+    """Return whether Rasa would train on a file that `is_without_examples` has not ruled out."""
     if not path.is_file():
         return False
     if path.suffix.lower() in yamlfile.SUFFIXES:
@@ -40,6 +40,10 @@ def is_nlu_file(path: Path) -> bool:
 
 
 def split_of(relative: Path) -> Split | None:
-    """`test/cards.yml`, `test_data.yml` and `nlu_test.yml` are test rows; `speed_test.yml` not."""
-    names = map(parse_name, (*relative.parent.parts, relative.stem))
+    """Return the split that a file's path within a project names, if any.
+
+    `test/cards.yml`, `test_data.yml` and `nlu_test.yml` are test files, but `speed_test.yml` is
+    not.
+    """
+    names = map(parse_split_name, (*relative.parent.parts, relative.stem))
     return next((split for rest, split in names if split and rest.lower() in ("", "nlu")), None)

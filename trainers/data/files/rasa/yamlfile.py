@@ -1,4 +1,4 @@
-"""NLU data in the YAML of Rasa 2 and later."""
+"""Reading NLU data in the YAML format of Rasa 2 and later."""
 
 import re
 from collections.abc import Iterator
@@ -8,13 +8,14 @@ import yaml
 
 from trainers.data import yaml_limits
 from trainers.data.files import limits
-from trainers.data.files.columns import Wanted
+from trainers.data.files.columns import ReadOptions
 from trainers.data.files.rasa.entities import example_row
 from trainers.data.files.table import NoDataError, Row, Table, located
 from trainers.data.files.text import read_text
 from trainers.errors import InputError
 
 SUFFIXES = (".yml", ".yaml")
+# A line that starts with the key `nlu` or `intent`, which may be quoted or inside a list or map.
 NLU_KEY = re.compile(r"""[\s{"'-]*(nlu|intent)["']?\s*:""", re.IGNORECASE)
 _LEXICONS = ("synonym", "regex", "lookup")
 # The top-level keys of dialogue data, tests, domains, configurations, endpoints and credentials.
@@ -24,16 +25,16 @@ _OTHER_KEYS = re.compile(
 )
 
 
-def read_yaml(path: Path, wanted: Wanted) -> Iterator[Table]:
-    sections = [section for document in _documents(path) for section in _under(document, "nlu")]
+def read_yaml(path: Path, options: ReadOptions) -> Iterator[Table]:
+    sections = [section for document in _documents(path) for section in _values_of(document, "nlu")]
     if not sections:
         raise NoDataError(f"{path}: no 'nlu' section, so this is not Rasa NLU data.")
     rows = (row for nlu in sections for item in _items(nlu, path) for row in _rows(item, path))
-    yield Table(str(path), rows, named_by_user=False)
+    yield Table(str(path), rows, has_user_columns=False)
 
 
 def is_without_examples(path: Path) -> bool:
-    """Whether the file is empty, or is Rasa's and holds no intent's examples."""
+    """Return whether the file is empty, or is a Rasa file without any intent's examples."""
     try:
         return all(map(_is_other_document, _documents(path)))
     except InputError:
@@ -41,20 +42,24 @@ def is_without_examples(path: Path) -> bool:
 
 
 def _is_other_document(document: yaml.Node) -> bool:
+    """Return whether a YAML document is empty or has only stories, settings, synonyms and such."""
     if not isinstance(document, yaml.MappingNode):
         return not document.value
-    for nlu in _under(document, "nlu"):
+    for nlu in _values_of(document, "nlu"):
         # In endpoints.yml, `nlu` holds the address of a server.
-        if nlu.value and not _under(nlu, "url") and not all(map(_is_lexicon, nlu.value)):
+        if nlu.value and not _values_of(nlu, "url") and not all(map(_is_lexicon, nlu.value)):
             return False
-    if not all(map(_lists_names, _under(document, "intents"))):
+    if not all(map(_lists_only_names, _values_of(document, "intents"))):
         return False
     keys = {_key(name) for name, _ in document.value}
     return keys <= {"version", "nlu"} or any(map(_OTHER_KEYS.fullmatch, keys))
 
 
-def _lists_names(intents: yaml.Node) -> bool:
-    """A domain lists intents' names, some with settings. Other tools list examples under them."""
+def _lists_only_names(intents: yaml.Node) -> bool:
+    """Return whether an `intents` section lists only names and settings, as a Rasa domain does.
+
+    Other tools list examples under the same key, and such a file must not be skipped silently.
+    """
     if not isinstance(intents, yaml.SequenceNode):
         return not intents.value
     pairs = (p for item in intents.value if isinstance(item, yaml.MappingNode) for p in item.value)
@@ -66,7 +71,7 @@ def _lists_names(intents: yaml.Node) -> bool:
 
 
 def _documents(path: Path) -> list[yaml.Node]:
-    """YAML's nodes, which know their lines and keep `yes` and `007` as written."""
+    """Parse the file into YAML nodes, which keep line numbers and leave `yes` and `007` as text."""
     limits.check(path, path.stat().st_size, limits.YAML_BYTES, "bytes in a YAML file")
     text = read_text(path)
     try:
@@ -80,12 +85,12 @@ def _documents(path: Path) -> list[yaml.Node]:
         raise InputError(f"{path}: not valid YAML: {error}") from None
 
 
-def _at(path: Path, node: yaml.Node, offset: int = 0) -> str:
+def _location(path: Path, node: yaml.Node, offset: int = 0) -> str:
     return f"{path}, line {node.start_mark.line + 1 + offset}"
 
 
-def _under(node: yaml.Node, key: str) -> list[yaml.Node]:
-    """Every value of a key: files that were joined end to end repeat theirs."""
+def _values_of(node: yaml.Node, key: str) -> list[yaml.Node]:
+    """Return every value of a key in a mapping. Concatenated files can repeat a key."""
     pairs = node.value if isinstance(node, yaml.MappingNode) else []
     return [value for name, value in pairs if _key(name) == key]
 
@@ -95,43 +100,49 @@ def _key(name: yaml.Node) -> str:
 
 
 def _is_lexicon(item: yaml.Node) -> bool:
-    return any(_under(item, kind) for kind in _LEXICONS) and not _under(item, "intent")
+    """Return whether an item of the `nlu` list is a synonym, regex or lookup table."""
+    return any(_values_of(item, kind) for kind in _LEXICONS) and not _values_of(item, "intent")
 
 
 def _items(node: yaml.Node, path: Path) -> list[yaml.Node]:
     if node.value and not isinstance(node, yaml.SequenceNode):
-        raise InputError(f"{_at(path, node)}: expected a list, each item starting with '- '.")
+        raise InputError(f"{_location(path, node)}: expected a list, each item starting with '- '.")
     return list(node.value)
 
 
 def _rows(item: yaml.Node, path: Path) -> Iterator[Row]:
+    """Yield the examples of one item of the `nlu` list."""
     if _is_lexicon(item):
         return
-    intents, blocks = _under(item, "intent"), _under(item, "examples")
+    intents, blocks = _values_of(item, "intent"), _values_of(item, "examples")
     if len(intents) != 1 or not isinstance(intents[0], yaml.ScalarNode) or not blocks:
-        raise InputError(f"{_at(path, item)}: expected one 'intent' and its 'examples'.")
-    if any(_under(item, kind) for kind in _LEXICONS):
-        raise InputError(f"{_at(path, item)}: an intent needs its own item, starting with '- '.")
+        raise InputError(f"{_location(path, item)}: expected one 'intent' and its 'examples'.")
+    if any(_values_of(item, kind) for kind in _LEXICONS):
+        raise InputError(
+            f"{_location(path, item)}: an intent needs its own item, starting with '- '."
+        )
     if not intents[0].value.strip():
-        raise InputError(f"{_at(path, item)}: the intent is empty.")
+        raise InputError(f"{_location(path, item)}: the intent is empty.")
     for block in blocks:
         for where, annotated in _examples(block, path):
             yield example_row(where, annotated, intents[0].value)
 
 
 def _examples(block: yaml.Node, path: Path) -> Iterator[tuple[str, str]]:
+    """Yield the location and annotated text of each example in a YAML list or a `|` block."""
     if not isinstance(block, yaml.ScalarNode):
         for item in _items(block, path):
-            text = next(iter(_under(item, "text")), item)
+            text = next(iter(_values_of(item, "text")), item)
             if not isinstance(text, yaml.ScalarNode):
-                raise InputError(f"{_at(path, item)}: expected a text. Put it in quotes.")
-            yield _at(path, text), text.value
+                raise InputError(f"{_location(path, item)}: expected a text. Put it in quotes.")
+            yield _location(path, text), text.value
         return
     if block.style == ">":
-        raise InputError(f"{_at(path, block)}: '>' joins the examples into one. Write '|'.")
-    for offset, line in enumerate(map(str.strip, block.value.split("\n")), block.style == "|"):
+        raise InputError(f"{_location(path, block)}: '>' joins the examples into one. Write '|'.")
+    first_offset = 1 if block.style == "|" else 0  # The text starts on the line after the `|`.
+    for offset, line in enumerate(map(str.strip, block.value.split("\n")), first_offset):
         if line in ("", "-") or line.startswith("#"):
             continue
         if not line.startswith("-"):
-            raise InputError(f"{_at(path, block, offset)}: an example must start with '- '.")
-        yield _at(path, block, offset), line[1:]
+            raise InputError(f"{_location(path, block, offset)}: an example must start with '- '.")
+        yield _location(path, block, offset), line[1:]
