@@ -61,3 +61,13 @@ def test_only_a_name_that_is_no_path_goes_to_the_hub(tmp_path, monkeypatch):
         with pytest.raises(InputError, match="no such file or folder"):
             read_tasks([mistyped])
     assert asked == [("acme/trips", "small")]
+
+
+@pytest.mark.parametrize("column", ["task", "split"])
+def test_a_column_of_nan_is_an_empty_column(write, column):
+    from pyarrow import parquet, table
+
+    columns = {"text": ["hi"], "intent": ["greet"], column: [float("nan")]}
+    parquet.write_table(table(columns), path := write("a.parquet", ""))
+    [task] = read_tasks([path])
+    assert (task.name, task.train) == ("a", (Example("hi", "greet"),))

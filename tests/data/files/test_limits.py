@@ -172,3 +172,14 @@ def test_links_between_folders_are_not_followed_round(write, tmp_path):
         write(f"{name}/{name}.csv", f"text\n{name}")
         (tmp_path / name / "next").symlink_to(tmp_path / other)
     assert list(read_utterances(str(tmp_path / "a"))) == ["a", "b"]
+
+
+@pytest.mark.parametrize("column", ["text", "user.text"])
+def test_a_large_parquet_column_is_refused_before_it_is_decoded(write, monkeypatch, column):
+    from pyarrow import parquet, table
+
+    parquet.write_table(table({column: ["a" * 60_000]}), path := write("a.parquet", ""))
+    assert list(read_utterances(path)) == ["a" * 60_000]
+    monkeypatch.setattr(limits, "FILE_BYTES", 50_000)
+    with pytest.raises(InputError, match="bytes in a row group's column"):
+        list(read_utterances(path))

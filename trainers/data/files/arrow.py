@@ -1,6 +1,7 @@
 """Reading Parquet files and Hugging Face data sets. `ClassLabel` numbers become their names."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
@@ -92,22 +93,23 @@ def _needed_columns(where: object, names: list[str], options: ReadOptions) -> li
 def _rows(where: str, batches: Iterable[Any], features: Mapping[str, Any]) -> Iterator[Row]:
     records = (record for batch in batches for record in batch.to_pylist())
     for number, record in enumerate(records, 1):
-        cells = {
-            name: _with_class_names(value, features.get(name)) for name, value in record.items()
-        }
+        cells = {name: _decode_value(value, features.get(name)) for name, value in record.items()}
         yield Row(f"{where}, row {number}", cells)
 
 
-def _with_class_names(value: Any, feature: Any) -> Any:
+def _decode_value(value: Any, feature: Any) -> Any:
     """Replace `ClassLabel` numbers by their names, also inside lists and dicts.
 
-    A number without a name becomes None. Hugging Face uses -1 for an unlabelled row.
+    Missing values become None. These are NaN, and a number without a name, such as the -1 that
+    Hugging Face gives to an unlabelled row.
     """
     match value, feature:
         case int(), {"_type": "ClassLabel", "names": list(names)}:
             return names[value] if 0 <= value < len(names) else None
+        case float(), _ if math.isnan(value):
+            return None
         case list(), {"feature": inner} | [inner]:
-            return [_with_class_names(item, inner) for item in value]
+            return [_decode_value(item, inner) for item in value]
         case dict(), dict():
-            return {key: _with_class_names(item, feature.get(key)) for key, item in value.items()}
+            return {key: _decode_value(item, feature.get(key)) for key, item in value.items()}
     return value

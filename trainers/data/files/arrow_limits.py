@@ -33,7 +33,8 @@ def check_column_sizes(path: Path, metadata: Any, needed: list[str]) -> list[str
     has_dictionary: dict[str, bool] = {}
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
         for chunk in map(group.column, range(group.num_columns)):
-            if (name := chunk.path_in_schema).partition(".")[0] in needed:
+            name = chunk.path_in_schema  # A nested column has a path such as `tokens.list.element`.
+            if any(name == column or name.startswith(f"{column}.") for column in needed):
                 size = max(chunk.total_uncompressed_size, _VALUE_BYTES * chunk.num_values)
                 limits.check(path, size, limits.FILE_BYTES, "bytes in a row group's column")
                 delta = any(encoding.startswith("DELTA") for encoding in chunk.encodings)
