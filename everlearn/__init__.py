@@ -1,4 +1,4 @@
-"""Everlearn from Python: teach a model and ask it, or run experiments and read their results.
+"""Everlearn from Python: train a model and predict, or run experiments and read the results.
 
 import everlearn
 
@@ -69,7 +69,7 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
-    """A name is imported when it is first used, since most of them load torch."""
+    """Import a public name when it is first used, because most of them load torch."""
     for module, names in _MODULES.items():
         if name in names:
             return getattr(import_module(module), name)

@@ -1,11 +1,11 @@
-"""Opening a model folder or a packed one. Only the first loads torch."""
+"""Loads either a model folder or a packed model. Only a model folder needs torch."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
 from trainers.answering.answers import Answer, Answering
 from trainers.errors import InputError
-from trainers.store.manifest import MANIFEST, PACKED, Location
+from trainers.store.manifest import MANIFEST, PACKED, Location, not_a_model
 
 Loadable = Answering | Location
 
@@ -13,21 +13,25 @@ Loadable = Answering | Location
 def load(
     path: Location, *, device: str = "cpu", method: str | None = None, precision: str = "float32"
 ) -> Answering:
-    """Open a model folder or a packed one. Name a method of your own in `method`."""
+    """Load a model folder or a packed model.
+
+    If a method of your own made the model, give it in `method` as "FILE.py:NAME".
+    """
     if (Path(path).expanduser() / PACKED).is_file():
         from everlearn.runtime import PackedModel
 
         if device != "cpu":
             raise InputError(f"A packed model runs on the CPU, not on {device!r}.")
         return PackedModel.load(path)
-    if not (Path(path).expanduser() / MANIFEST).exists():
-        raise InputError(f"{Path(path).resolve()} is not an Everlearn model: it has no {MANIFEST}.")
+    if not ((folder := Path(path).expanduser()) / MANIFEST).exists():
+        raise not_a_model(folder.resolve())
     from trainers.store.model import Model
 
     return Model.load(path, device=device, method=method, precision=precision)
 
 
-def loaded(model: Loadable) -> Answering:
+def ensure_loaded(model: Loadable) -> Answering:
+    """Return the model, after loading it if it was given as a path."""
     return model if isinstance(model, Answering) else load(model)
 
 
@@ -38,5 +42,5 @@ def predict(
     threshold: float | None = None,
     top_k: int | None = None,
 ) -> Answer | list[Answer]:
-    """As `Model.predict`. For more than one call, `load` the model first."""
-    return loaded(model).predict(texts, task, threshold, top_k)
+    """Predict as `Model.predict` does. To predict more than once, `load` the model first."""
+    return ensure_loaded(model).predict(texts, task, threshold, top_k)

@@ -1,8 +1,8 @@
-"""From nothing to a paper's table and figure: python examples/paper.py"""
+"""Run a small study and write its tables and figures: python examples/paper.py"""
 
 import everlearn
 
-# Two methods meet the same two task orders, with three seeds. Ray runs the 12 streams.
+# Two methods learn the same two task orders, with three seeds. Ray runs the 12 streams.
 everlearn.study(
     name="two frozen encoders",
     benchmark="demo",

@@ -9,7 +9,7 @@ class InputError(ValueError):
 
 
 class BackboneError(InputError):
-    """A pretrained model cannot be used, so no stream on it would fare better."""
+    """A pretrained model cannot be used, so every stream that needs it would fail."""
 
 
 class DivergedError(ArithmeticError):
@@ -17,15 +17,15 @@ class DivergedError(ArithmeticError):
 
 
 class DamagedError(InputError):
-    """A stored file is cut short or unreadable. The message names it."""
+    """A stored file is truncated or unreadable. The message names the file."""
 
 
 class OutageError(OSError):
-    """The disk is full, or the storage stays unavailable, so no other stream would fare better."""
+    """The disk is full or the storage stays unavailable, so other streams would fail too."""
 
 
 def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
-    """The error for a name that does not exist, with the nearest one that does."""
+    """Return the error for an unknown name, which suggests the most similar valid name."""
     names = {choice.lower(): choice for choice in valid}
     if not names:
         return InputError(f"Unknown {kind} {name!r}: there are none.")
@@ -35,5 +35,5 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
 
 
 def summarise(error: BaseException) -> str:
-    """A library's error in one short line."""
+    """Return an exception's type and message as one short line."""
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}".strip(": ")

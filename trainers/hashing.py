@@ -1,4 +1,4 @@
-"""Digests and random streams that are the same in every process and every task order."""
+"""Digests and random seeds that are the same in every process and every task order."""
 
 import ast
 import hashlib
@@ -10,7 +10,7 @@ import numpy as np
 
 
 def digest(*parts: object) -> str:
-    """Twenty hexadecimal digits that identify any JSON-like values."""
+    """Return a 20-digit hexadecimal hash of JSON-serialisable values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
 
 
@@ -21,12 +21,15 @@ def file_digest(path: Path) -> str:
 
 
 def syntax_digest(sources: Iterable[str]) -> str:
-    """Changes with what Python sources do, and not with their comments, docstrings or layout."""
+    """Return a digest of Python sources that ignores their comments, docstrings and layout."""
     return digest([_syntax(ast.parse(text)) for text in sources])
 
 
 def _syntax(node: object) -> object:
-    """Without empty fields, which later versions of Python add."""
+    """Convert a syntax tree to JSON values.
+
+    Empty fields are left out, because newer versions of Python add some.
+    """
     if isinstance(node, list):
         return [_syntax(item) for item in node if not _is_docstring(item)]
     if not isinstance(node, ast.AST):
@@ -40,7 +43,7 @@ def _is_docstring(node: object) -> bool:
 
 
 def derive_seed(seed: int, task: str, purpose: str) -> int:
-    """A 60-bit seed for one use in one task, whatever the task's position in a stream."""
+    """Return a 60-bit seed for one purpose in one task. The task's position plays no part."""
     return int(digest(seed, task, purpose)[:15], 16)
 
 

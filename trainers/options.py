@@ -1,4 +1,4 @@
-"""The base of every group of user-facing options: immutable, strict and plain about mistakes."""
+"""The base class of user-facing options, and the option types that several modules share."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, Self
@@ -8,14 +8,17 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from trainers.errors import InputError, unknown
 
 Precision = Literal["float32", "bfloat16"]
-"""Of a backbone's matrix products."""
+"""The precision of a backbone's matrix products."""
 Target = Literal["intent", "slots", "both"]
 ProtocolName = Literal["task", "class", "domain"]
-"""Task-, class- or domain-incremental learning. Only under the first is the task given."""
+"""Task-, class- or domain-incremental learning. Only `task` gives the task at test time."""
 
 
 class Options(BaseModel):
-    """Document a field with a docstring under it: `everlearn methods` shows it."""
+    """A frozen group of options that rejects unknown names.
+
+    Document a field with a docstring under it, which `everlearn methods` shows.
+    """
 
     model_config = ConfigDict(
         frozen=True,

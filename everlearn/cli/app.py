@@ -1,4 +1,4 @@
-"""The commands, and how their errors become exit statuses."""
+"""Registers the commands, and turns their errors into messages and exit statuses."""
 
 import traceback
 from collections.abc import Sequence
@@ -13,7 +13,8 @@ from orchestrator.display import say, warn_once
 from orchestrator.outages import as_outage, failure_of_surroundings
 from trainers.errors import InputError
 
-RESUMED = ("demo", "run", "study", "sweep")
+RESUMABLE = ("demo", "run", "study", "sweep")
+"""The commands that continue where they stopped when they are run again."""
 
 app = typer.Typer(
     help="Continual learning of intents and slots, with sweeps and task-order studies on Ray.",
@@ -48,13 +49,14 @@ def _root(
 
 
 def execute(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status."""
     warn_once.cache_clear()
     try:
-        app(spread(arguments, "--data"), prog_name="everlearn")
+        app(repeat_option(arguments, "--data"), prog_name="everlearn")
     except SystemExit as end:
-        if end.code == 130 and arguments[0] in RESUMED:
-            but = ", without --fresh," if "--fresh" in arguments else ""
-            say(f"Interrupted. The same command{but} continues from here.", "yellow")
+        if end.code == 130 and arguments[0] in RESUMABLE:
+            caveat = ", without --fresh," if "--fresh" in arguments else ""
+            say(f"Interrupted. The same command{caveat} continues from here.", "yellow")
         return end.code if isinstance(end.code, int) else int(end.code is not None)
     except Exception as error:
         status, text = explain(error)
@@ -64,7 +66,10 @@ def execute(arguments: Sequence[str]) -> int:
 
 
 def explain(error: Exception) -> tuple[int, str]:
-    """The exit status, and one line; or a traceback, if the fault may lie in the code."""
+    """Return the exit status and the message for an error.
+
+    The message is one line if the cause is known, and a traceback if it may be a bug.
+    """
     if outage := as_outage(error):
         return 1, f"Error: {outage}"
     if isinstance(error, InputError):
@@ -79,7 +84,7 @@ def explain(error: Exception) -> tuple[int, str]:
     return 1, traceback.format_exc().rstrip()
 
 
-def spread(arguments: Sequence[str], option: str) -> list[str]:
+def repeat_option(arguments: Sequence[str], option: str) -> list[str]:
     """Repeat an option before each of its values, so that `--data *.csv` works."""
     found: list[str] = []
     for argument in arguments:

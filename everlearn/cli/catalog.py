@@ -5,7 +5,7 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from everlearn.cli.options import Json, options_of, typed_values
+from everlearn.cli.options import Json, Unused, options_of, typed_values
 from everlearn.cli.output import out, print_json, print_table
 from orchestrator.config import DataConfig
 from orchestrator.display import printable, warn
@@ -22,10 +22,8 @@ FINDINGS = {
     "tiny_classes": "classes with few rows",
     "unseen_classes": "classes missing from train",
 }
-Unused = Annotated[str | None, typer.Option(hidden=True)]
-"""An option that all commands accept, so that scripts can pass it to each."""
 Name = Annotated[str | None, typer.Argument(help="Show this method's settings.")]
-Preset = Annotated[str, typer.Option(help="Whose values to show: small, base or paper.")]
+Preset = Annotated[str, typer.Option(help="The preset whose values to show: small, base or paper.")]
 
 
 @options_of(DataConfig)
@@ -56,7 +54,7 @@ def methods(
     from trainers.methods.registry import all_methods, find_method
 
     kinds = [find_method(name)] if name else all_methods().values()
-    found = {kind.name: _method(kind, preset) for kind in kinds}
+    found = {kind.name: _describe_method(kind, preset) for kind in kinds}
     if as_json:
         print_json({"methods": found})
     elif name:
@@ -71,7 +69,8 @@ def methods(
         _show_methods(found)
 
 
-def _method(kind: Any, preset: str) -> dict[str, Any]:
+def _describe_method(kind: Any, preset: str) -> dict[str, Any]:
+    """Describe a method class, with the values that the preset gives its settings."""
     from trainers.methods.presets import resolve_settings
 
     try:

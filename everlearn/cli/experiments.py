@@ -52,6 +52,7 @@ def sweep(space: Space, as_json: Json = False, **options: Any) -> None:
 
 
 def _execute(kind: Kind, config: JobConfig, as_json: bool) -> None:
+    """Run a job and print its result. Exit with status 1 if any of its streams failed."""
     result = start(kind, config)
     if as_json:
         print_json(result)

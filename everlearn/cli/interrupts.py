@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM end a command, wherever in its code they land."""
+"""Makes Ctrl-C and SIGTERM end a command, whatever code is running when they arrive."""
 
 import signal
 import sys
@@ -9,19 +9,23 @@ DELAY_SECONDS = 0.01
 
 
 def handle_interrupts() -> None:
+    """Treat SIGTERM as Ctrl-C, and raise again any interrupt that Python would ignore."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.unraisablehook = _interrupt_later
 
 
 def interrupt_is_pending() -> bool:
-    """Whether an interrupt is still to be raised again. Asking cancels it."""
+    """Return whether an interrupt is scheduled to be raised again, and cancel it."""
     return signal.getsignal(signal.SIGALRM) is _interrupt and any(
         signal.setitimer(signal.ITIMER_REAL, 0)
     )
 
 
 def _interrupt_later(unraisable: Any) -> None:
-    """Python drops an exception that is raised in a `__del__`, or in a callback like it."""
+    """Schedule an ignored `KeyboardInterrupt` to be raised again after a short delay.
+
+    Python ignores exceptions in `__del__` methods and similar callbacks, and passes them here.
+    """
     if isinstance(unraisable.exc_value, KeyboardInterrupt):
         signal.signal(signal.SIGALRM, _interrupt)
         signal.setitimer(signal.ITIMER_REAL, DELAY_SECONDS)
@@ -30,7 +34,7 @@ def _interrupt_later(unraisable: Any) -> None:
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
-    if frame and frame.f_code is _interrupt_later.__code__:  # it would be dropped for good
+    if frame and frame.f_code is _interrupt_later.__code__:  # raised there, it would be lost
         signal.setitimer(signal.ITIMER_REAL, DELAY_SECONDS)
     else:
         raise KeyboardInterrupt

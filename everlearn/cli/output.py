@@ -1,4 +1,4 @@
-"""Results go to standard output, and everything else to standard error."""
+"""Prints results to standard output. All other messages go to standard error."""
 
 import json
 import sys
@@ -7,9 +7,7 @@ from typing import Any
 
 from rich.console import Console
 
-from orchestrator.display import draw, err, plain
-
-__all__ = ["err", "out", "print_json", "print_table"]
+from orchestrator.display import draw, plain
 
 out = Console(
     markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160
@@ -23,7 +21,7 @@ def print_json(document: Any) -> None:
 def print_table(
     title: str, header: Sequence[str], rows: Iterable[Sequence[Any]], words: int = 1
 ) -> None:
-    """The first `words` columns hold words, and the others numbers."""
+    """Print a table whose first `words` columns hold text and whose other columns hold numbers."""
     cells = (map(_cell, row) for row in rows)
     out.print(plain(title, "bold"), draw(header, cells, range(words)), "")
 

@@ -47,7 +47,7 @@ def report(
     from orchestrator.report.command import write_report
 
     try:
-        path, *files = map(str, write_report(_open(options), output, tables, jobs or ()))
+        path, *files = map(str, write_report(_workspace(options), output, tables, jobs or ()))
     except OSError as error:
         raise InputError(f"Cannot write the report: {error}") from error
     if as_json:
@@ -62,20 +62,20 @@ def ui(port: Port = 5000, browser: Browser = True, as_json: Json = False, **opti
     from orchestrator.launch import janitor
     from orchestrator.tracking.overview import opening_address
 
-    workspace = _open(options)
+    workspace = _workspace(options)
     if (uri := workspace.tracking_uri).startswith("http"):
         raise InputError(f"These runs are on a server that has its own UI: {uri}")
     if not (workspace.server or workspace.database.is_file()):
         raise InputError(
             f"{workspace.folder} has no runs. Give --workspace, or try everlearn demo."
         )
-    if _answers(port):
+    if _is_listening(port):
         raise InputError(f"Port {port} is in use. Choose another with --port.")
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
     command += ["--host", HOST, "--port", str(port)]
     command += ["--no-serve-artifacts", "--default-artifact-root", workspace.artifacts]
     variables = os.environ | {
-        "MLFLOW_BACKEND_STORE_URI": uri,  # every user of the machine can read a command line
+        "MLFLOW_BACKEND_STORE_URI": uri,  # as an argument, other users could read its password
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
     workspace.create()
@@ -83,7 +83,7 @@ def ui(port: Port = 5000, browser: Browser = True, as_json: Json = False, **opti
     url = f"http://{HOST}:{port}/{opening_address(workspace.client())}"
     with log.open("w") as file, janitor.ending_children() as end_on_kill:
         server = subprocess.Popen(command, env=variables, stdout=file, stderr=file)
-        while server.poll() is None and not _answers(port):
+        while server.poll() is None and not _is_listening(port):
             time.sleep(0.2)
         end_on_kill()
         if server.poll() is None:
@@ -98,12 +98,12 @@ def ui(port: Port = 5000, browser: Browser = True, as_json: Json = False, **opti
     raise typer.Exit(1)
 
 
-def _open(options: dict[str, Any]) -> "Workspace":
+def _workspace(options: dict[str, Any]) -> "Workspace":
     from orchestrator.workspace import Workspace
 
     return Workspace.of(WorkspaceConfig.merge(typed_values(options), {}))
 
 
-def _answers(port: int) -> bool:
+def _is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0

@@ -1,4 +1,4 @@
-"""The commands that put a model to use: `pack` and `serve`."""
+"""The commands that deploy a model: `pack` and `serve`."""
 
 from dataclasses import asdict
 from functools import partial
@@ -7,17 +7,14 @@ from typing import Annotated
 
 import typer
 
-from everlearn.cli.answers import Plugin
-from everlearn.cli.catalog import Unused
-from everlearn.cli.models import Device, ModelDir
-from everlearn.cli.options import Json
+from everlearn.cli.options import Device, Json, ModelDir, Plugin, Unused
 from everlearn.cli.output import out, print_json
 from orchestrator.display import printable, warn
 
 OutDir = Annotated[Path, typer.Argument(help="A new folder, or a packed model to replace.")]
-Precision = Annotated[str, typer.Option(help="int8, float32, or auto: int8 where it holds up.")]
-Host = Annotated[str, typer.Option(help="The address to listen on. 0.0.0.0 lets anyone in.")]
-Port = Annotated[int, typer.Option(help="0 takes any that is free.", min=0, max=65535)]
+Precision = Annotated[str, typer.Option(help="int8, float32, or auto: int8 if it is accurate.")]
+Host = Annotated[str, typer.Option(help="The address to listen on. 0.0.0.0 is open to anyone.")]
+Port = Annotated[int, typer.Option(help="0 takes any free port.", min=0, max=65535)]
 
 
 def pack(
@@ -27,10 +24,10 @@ def pack(
     as_json: Json = False,
     workspace: Unused = None,
 ) -> None:
-    """Write a small, fast folder that only answers, and needs no torch."""
-    from everlearn.editing.packing import pack as start
+    """Write a small, fast model that can only predict, and needs no torch."""
+    from everlearn.editing.packing import pack as pack_model
 
-    packed = start(model_dir, out_dir, precision=precision)
+    packed = pack_model(model_dir, out_dir, precision=precision)
     for note in packed.notes:
         warn(note)
     if as_json:
@@ -63,5 +60,8 @@ def serve(
     )
     with server.listen(host, port) as listener:
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        print_json({"url": url}) if as_json else print(f"Serving at {url} (see /docs)", flush=True)
+        if as_json:
+            print_json({"url": url})
+        else:
+            print(f"Serving at {url} (see /docs)", flush=True)
         server.serve(current, listener)

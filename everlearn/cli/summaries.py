@@ -1,4 +1,4 @@
-"""Each command's result as tables."""
+"""Prints a job's JSON result as tables. Each public function is named after what it prints."""
 
 import shlex
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The commands that look after a workspace: `status` and `clean`."""
+"""The commands that maintain a workspace: `status` and `clean`."""
 
 import sys
 from dataclasses import asdict
@@ -17,9 +17,9 @@ from trainers.errors import InputError
 if TYPE_CHECKING:
     from orchestrator.workspace import Workspace
 
-Caches = Annotated[bool, typer.Option("--caches", help="What streams share, and can make again.")]
+Caches = Annotated[bool, typer.Option("--caches", help="Shared work that can be recomputed.")]
 Checkpoints = Annotated[
-    bool, typer.Option("--checkpoints", help="Streams' weights, but for each method's best.")
+    bool, typer.Option("--checkpoints", help="All weights except each method's best.")
 ]
 Models = Annotated[bool, typer.Option("--models", help="The models that are logged to MLflow.")]
 Jobs = Annotated[
@@ -36,7 +36,7 @@ def status(as_json: Json = False, **options: Any) -> None:
     from orchestrator.upkeep.cleaning import cached_files
     from orchestrator.upkeep.status import statuses
 
-    workspace = _open(options)
+    workspace = _existing_workspace(options)
     jobs, cached = statuses(workspace), sum(cached_files(workspace.store).values())
     if as_json:
         print_json({"jobs": list(map(asdict, jobs)), "cache_bytes": cached})
@@ -73,7 +73,7 @@ def clean(
 
     chosen = zip(cleaning.KINDS, (caches, checkpoints, models), strict=True)
     kinds = [kind for kind, wanted in chosen if wanted] or ([] if jobs else list(cleaning.KINDS))
-    plan = cleaning.Plan(_open(options), kinds, jobs or ())
+    plan = cleaning.Plan(_existing_workspace(options), kinds, jobs or ())
     found = plan.deletions
     for each in found:
         say(f"{decimal(each.bytes):>9}  {each.what}")
@@ -91,7 +91,7 @@ def clean(
         print_json({"items": items, "deleted": not dry_run})
 
 
-def _open(options: dict[str, Any]) -> "Workspace":
+def _existing_workspace(options: dict[str, Any]) -> "Workspace":
     from orchestrator.workspace import Workspace
 
     return Workspace.existing(WorkspaceConfig.merge(typed_values(options), {}))

@@ -1,1 +1,1 @@
-"""Working on a model folder: learning users' data, renaming, removing and evaluating."""
+"""Operations on a model folder: learn, rename, remove, evaluate, export and pack."""

@@ -1,4 +1,4 @@
-"""The text of an exported model's card: what it is, its scores, its data and their licences."""
+"""Writes the text of an exported model's card: its origin, scores, data and licences."""
 
 from collections.abc import Iterable
 
@@ -21,12 +21,15 @@ LICENCES = {
     "distilbert/distilgpt2": "Apache 2.0",
     "openai-community/gpt2": "MIT",
 }
-"""As these backbones' own model cards state them."""
+"""The licences of well-known backbones, as their own model cards state them."""
 USE = "    echo 'an utterance' | everlearn predict THIS_FOLDER"
 
 
 def model_card(record: Record, manifest: Manifest, choice: Choice) -> tuple[str, str]:
-    """What holds for this very model, and the sources, which hold for whatever it becomes."""
+    """Return the card's two sections as Markdown: the scores and settings, and the sources.
+
+    They are separate because only the sources stay true if the model learns more.
+    """
     spec, job = record.spec, choice.job
     method = spec.method.rpartition(":")[2]
     title = f"{method} on {job.benchmark}" if job else method
@@ -74,7 +77,7 @@ def _sources(record: Record, job: Job | None) -> str:
 
 
 def _credits(tasks: Iterable[str]) -> list[Credit]:
-    """A task that was cut from a set has the set's name, and a number."""
+    """Return the credits of the tasks' data sets. A split set's tasks are named `SET-NUMBER`."""
     sources = catalog()
     names = (t if source_of(t) in sources else t.rpartition("-")[0] for t in tasks)
     return list(dict.fromkeys(sources[source_of(name)].credit for name in names))

@@ -1,4 +1,4 @@
-"""What a command changed in a model, for its user to read."""
+"""Describes what a command changed in a model."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -7,37 +7,44 @@ from everlearn.editing.checking import Check
 from trainers.methods.encoder.modular.label_names import spell
 from trainers.store.manifest import Learned, Manifest
 
-LISTED = 8
+MAX_LISTED = 8
 
 
 @dataclass
 class Change:
+    """What a command changed in one task."""
+
     task: str
     status: str
     """`new`, `updated`, `unchanged` or `removed`."""
     examples: int = 0
-    """Rows gained, or lost if negative."""
+    """The number of rows gained, which is negative if rows were removed."""
     relabelled: int = 0
-    """Old texts that were given another intent."""
+    """The number of old texts that were given another label."""
     added: list[str] = field(default_factory=list)
-    """Intents, or slot types."""
+    """The intents and slot types that are new."""
     removed: list[str] = field(default_factory=list)
     labels: int = 0
-    """How many the task has now."""
+    """The number of intents that the task has now, or of slot types in a model of slots alone."""
     threshold: float | None = None
     slot_types: int = 0
-    """In a model of both, how many the task has now. `added` and `removed` list them too."""
+    """The number of slot types that the task has now, in a model of both intents and slots."""
 
 
 @dataclass
 class Outcome:
+    """The result of `learn`, `rename`, `remove` or `export`."""
+
     model: str
+    """The path of the model folder."""
     method: str
     target: str
     backbone: str
     changes: list[Change]
     notes: list[str]
+    """Warnings for the user."""
     check: Check | None = None
+    """The result of the release check, if one was asked for."""
 
 
 def compare(
@@ -47,28 +54,40 @@ def compare(
     counts: dict[str, tuple[int, int]],
     notes: list[str],
 ) -> Outcome:
-    """`counts` has the examples gained and relabelled in each task that was touched."""
+    """Build a command's outcome from the manifests before and after it.
+
+    `counts` gives, for each task that the command touched, the numbers of rows gained and
+    relabelled.
+    """
     changes = []
     for task, (examples, relabelled) in counts.items():
         old, new = before.tasks.get(task) if before else None, after.tasks.get(task)
-        status = "unchanged" if old == new and not (examples or relabelled) else "updated"
-        status = "new" if old is None else "removed" if new is None else status
-        added, removed, least = (
-            _lacking(new, old),
-            _lacking(old, new),
-            new.threshold if new else None,
-        )
-        labels, types = (len(new.labels), len(new.slot_types)) if new else (0, 0)
+        if old is None:
+            status = "new"
+        elif new is None:
+            status = "removed"
+        else:
+            status = "updated" if old != new or examples or relabelled else "unchanged"
         changes.append(
-            Change(task, status, examples, relabelled, added, removed, labels, least, types)
+            Change(
+                task,
+                status,
+                examples,
+                relabelled,
+                added=_labels_only_in(new, old),
+                removed=_labels_only_in(old, new),
+                labels=len(new.labels) if new else 0,
+                threshold=new.threshold if new else None,
+                slot_types=len(new.slot_types) if new else 0,
+            )
         )
-    notes = notes + _overlaps(after, changes)
+    notes = notes + _overlap_warnings(after, changes)
     backbone = after.settings["backbone"]
     return Outcome(str(path), after.method, after.target, backbone, changes, notes)
 
 
-def _lacking(task: Learned | None, other: Learned | None) -> list[str]:
-    """The task's intents and slot types that the other lacks."""
+def _labels_only_in(task: Learned | None, other: Learned | None) -> list[str]:
+    """Return the intents and slot types that `task` has and `other` lacks."""
     return [
         label
         for kind in ("labels", "slot_types")
@@ -77,12 +96,13 @@ def _lacking(task: Learned | None, other: Learned | None) -> list[str]:
 
 
 def listed(names: list[str]) -> str:
-    more = f" and {len(names) - LISTED} more" if len(names) > LISTED else ""
-    return ", ".join(names[:LISTED]) + more
+    """Join the first few names with commas, and say how many more there are."""
+    more = f" and {len(names) - MAX_LISTED} more" if len(names) > MAX_LISTED else ""
+    return ", ".join(names[:MAX_LISTED]) + more
 
 
-def _overlaps(manifest: Manifest, changes: list[Change]) -> list[str]:
-    """New labels that another task has too, or that their own has in another spelling."""
+def _overlap_warnings(manifest: Manifest, changes: list[Change]) -> list[str]:
+    """Warn of new labels that another task also has, or that their task has in another spelling."""
     uses = defaultdict(list)
     for task, learned in manifest.tasks.items():
         for label in learned.labels:

@@ -1,4 +1,4 @@
-"""A run's model as a folder of the user's."""
+"""Exports the model of a finished stream to a model folder."""
 
 from everlearn.editing.card import model_card
 from everlearn.editing.changes import Outcome, compare
@@ -6,8 +6,9 @@ from orchestrator.config import WorkspaceConfig
 from orchestrator.tracking.lookup import find_stream
 from orchestrator.workspace import Workspace
 from trainers.store.card import CARD, write_card
-from trainers.store.export import export_stream, finished_record
-from trainers.store.folder import Folder, Location
+from trainers.store.export import export_record, read_record
+from trainers.store.folder import Folder
+from trainers.store.manifest import Location
 
 
 def export(
@@ -22,18 +23,19 @@ def export(
 ) -> Outcome:
     """Write a finished model to a folder, with a model card.
 
-    `run_id` is an MLflow run's id, or a job's name or key. Of a job, it takes the stream of
+    `run_id` is an MLflow run's id, or a job's name or key. From a job, it takes the stream of
     `method` with the best dev score.
 
-    Without a `workspace`, it looks where the command does, by the same environment variables.
+    Without a `workspace`, it reads the same environment variables as the command does.
     """
     given = {"workspace": workspace, "storage": storage, "tracking_uri": tracking_uri}
-    places, folder = Workspace.of(WorkspaceConfig.from_python(given)), Folder(model_dir)
-    choice = find_stream(places, run_id, method)
-    record, notes = finished_record(choice.folder), list(choice.notes)
-    manifest = export_stream(choice.folder, model_dir, replace)
+    opened, folder = Workspace.of(WorkspaceConfig.from_python(given)), Folder(model_dir)
+    choice = find_stream(opened, run_id, method)
+    record, notes = read_record(choice.folder), list(choice.notes)
+    manifest = export_record(record, choice.folder, model_dir, replace)
     with folder.writing():
-        is_unchanged = folder.manifest().stream == record.key  # another command may be quicker
+        # Another command may have changed the model since it was exported.
+        is_unchanged = folder.manifest().stream == record.key
         if is_unchanged and not write_card(folder.store, *model_card(record, manifest, choice)):
             notes.append(f"Everlearn did not write {CARD}, so it is kept, with no model card.")
     return compare(folder.path, None, manifest, dict.fromkeys(manifest.tasks, (0, 0)), notes)

@@ -1,22 +1,22 @@
-"""Creating a model folder, and teaching it more rows."""
+"""`learn`, which creates a model folder or trains its model on more rows."""
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any, get_args
 
 from everlearn.editing import checking
-from everlearn.editing.changes import Outcome, compare, listed
+from everlearn.editing.changes import Outcome, compare
+from everlearn.editing.data_warnings import conflict_warnings, task_warnings
 from everlearn.editing.opening import LearnOptions, create, reopen
-from everlearn.editing.scoring import labelled
+from everlearn.editing.scoring import scorable_rows
 from everlearn.editing.sources import Data, held_out_rows, training_rows
-from everlearn.editing.teaching import Watch, teach, unwatched
+from everlearn.editing.teaching import Watch, ignore_progress, teach
 from trainers.data.annotations import corrected, distinct, kinds_of
 from trainers.data.files.text import NOT_TEXT
 from trainers.data.spec import Columns
-from trainers.data.splits import by_text, text_key
 from trainers.data.targets import choose_target, for_target
-from trainers.data.task import Example, Rows, Target, Task
+from trainers.data.task import Rows, Target, Task
 from trainers.errors import InputError, unknown
 from trainers.methods.abilities import Editable
 from trainers.models.languages import check_readable
@@ -24,8 +24,6 @@ from trainers.store.folder import Folder
 from trainers.store.manifest import Location, Manifest
 from trainers.store.model import Model
 from trainers.store.state import State
-
-FEW_ROWS = 20
 
 
 class CheckFailed(Exception):
@@ -51,12 +49,13 @@ def learn(
     check: Data | None = None,
     device: str = "cpu",
     precision: str = "auto",
-    watch: Watch = unwatched,
+    watch: Watch = ignore_progress,
 ) -> Outcome:
     """Create a model, or teach it more. Each file is a task, unless `task` names one for all.
 
-    `settings` are the method's, and the names of columns. With `check`, the model is replaced only
-    if it does no worse on those rows; otherwise `CheckFailed` is raised.
+    `settings` holds the method's settings and the names of the files' columns. With `check`, the
+    model is replaced only if it does no worse on those rows; otherwise `CheckFailed` is raised.
+    `watch` is called with the progress of training.
     """
     given = dict(settings or {})
     columns = Columns.parse({key: given.pop(key) for key in Columns.model_fields if key in given})
@@ -64,32 +63,34 @@ def learn(
     if chosen_target not in (None, *get_args(Target)):
         raise unknown("target", str(chosen_target), get_args(Target))
     options = LearnOptions(method, chosen_target, preset, seed, given, device, precision)
-    (tasks, notes), folder = training_rows(data, columns, task), Folder(model_dir)
-    held = None if check is None else held_out_rows(check, columns)
+    tasks, notes = training_rows(data, columns, task)
+    folder = Folder(model_dir)
+    held_out = None if check is None else held_out_rows(check, columns)
     for each in tasks:
         check_name(each.name)
     with folder.writing(lambda: watch("", "waiting", 0, 0)):
         before = folder.manifest() if folder.has_model else None
-        model, again = (
-            reopen(folder, tasks, options, notes) if before else (create(tasks, options, notes), [])
-        )
+        if before:
+            model, retrain = reopen(folder, tasks, options, notes)
+        else:
+            model, retrain = create(tasks, options, notes), []
         if model.method.learns_at_end:
             raise InputError(f"{model.method.name} learns all tasks at once: use `everlearn run`.")
-        held = held and labelled(held, model.target)
-        tasks = _as_named(tasks, before or model.manifest)
-        lessons, counts = _plan(model, tasks, again, notes)
+        held_out = held_out and scorable_rows(held_out, model.target)
+        tasks = _match_task_names(tasks, before or model.manifest)
+        lessons, counts = _plan_lessons(model, tasks, retrain, notes)
         backbone, is_chosen = model.method.context.backbone, model.manifest.chosen or ()
-        for each in *again, *tasks:
+        for each in *retrain, *tasks:
             notes += check_readable(backbone, each.name, each.train, "backbone" in is_chosen)
-        for place, (name, rows) in enumerate(lessons.items(), 1):
-            notes += teach(model, name, rows, watch, final=place == len(lessons))
-            notes += _cautions(model, name, rows)
-        notes += _contested(model.method.kept_rows() | lessons, lessons)
+        for number, (name, rows) in enumerate(lessons.items(), 1):
+            notes += teach(model, name, rows, watch, final=number == len(lessons))
+            notes += task_warnings(name, rows, model.target)
+        notes += conflict_warnings(model.method.kept_rows() | lessons, lessons)
         outcome = compare(folder.path, before, model.manifest, counts, notes)
-        if held:
+        if held_out:
             old = Model.load(folder.path, device=device, method=method) if before else None
             outcome.check = checking.check(
-                old, _as_it_will_load(model, options), held, lessons.values(), outcome.notes
+                old, _as_loaded(model, options), held_out, lessons.values(), outcome.notes
             )
             if not outcome.check.passed:
                 raise CheckFailed(outcome)
@@ -98,8 +99,8 @@ def learn(
     return outcome
 
 
-def _as_it_will_load(model: Model, options: LearnOptions) -> Model:
-    """In float32, whatever it was trained in."""
+def _as_loaded(model: Model, options: LearnOptions) -> Model:
+    """Return a copy of the model as it will be loaded: from its saved state, and in float32."""
     backbone = model.method.context.backbone
     loaded = Model(model.manifest.model_copy(deep=True), backbone, options.device, options.method)
     loaded.method.restore(_through_json(model.method.state()))
@@ -107,17 +108,18 @@ def _as_it_will_load(model: Model, options: LearnOptions) -> Model:
 
 
 def _through_json(state: State) -> State:
+    """Return the state as it would be after saving and loading, with lists in place of tuples."""
     return State(state.tensors, json.loads(json.dumps(state.data)))
 
 
 def check_name(name: str) -> None:
-    """Names of files, and arguments, can hold bytes that the manifest would not keep."""
+    """Refuse a name that is not valid UTF-8, as a file name or an argument can be."""
     if NOT_TEXT.search(name):
         raise InputError(f"The name {name!r} is not UTF-8 text. Choose another.")
 
 
-def _as_named(tasks: list[Task], manifest: Manifest) -> list[Task]:
-    """The tasks under the model's names for them, which may be in another letter case."""
+def _match_task_names(tasks: list[Task], manifest: Manifest) -> list[Task]:
+    """Give tasks the letter case that the model knows them by, and merge those of one name."""
     rows: dict[str, Rows] = defaultdict(tuple)
     first: dict[str, str] = {}
     for each in tasks:
@@ -126,10 +128,14 @@ def _as_named(tasks: list[Task], manifest: Manifest) -> list[Task]:
     return [Task(*item) for item in rows.items()]
 
 
-def _plan(
-    model: Model, tasks: list[Task], again: list[Task], notes: list[str]
+def _plan_lessons(
+    model: Model, tasks: list[Task], retrain: list[Task], notes: list[str]
 ) -> tuple[dict[str, Rows], dict[str, tuple[int, int]]]:
-    """The rows to teach each task that changes, and how many it gains and has relabelled."""
+    """Decide what to train. `retrain` holds the old tasks that must be trained again.
+
+    Returns the rows to teach each task that changes, and each task's numbers of rows gained and
+    relabelled.
+    """
     if (
         model.manifest.tasks
         and model.target == "intent"
@@ -140,7 +146,7 @@ def _plan(
     if not isinstance(model.method, Editable):
         choose_target(tasks, model.target)
         return {t.name: t.train for t in tasks}, {t.name: (len(t.train), 0) for t in tasks}
-    lessons = {each.name: each.train for each in again}
+    lessons = {each.name: each.train for each in retrain}
     known = model.method.kept_rows() | lessons
     counts = dict.fromkeys(lessons, (0, 0))
     for each in tasks:
@@ -155,48 +161,19 @@ def _plan(
 
 
 def _check_labels(task: Task, target: Target, is_new: bool) -> None:
-    """A task that the model has may gain rows of either half. A new one needs its first."""
+    """Raise `InputError` if the task's rows lack the labels that the target needs.
+
+    In a model of both intents and slots, a new task needs intents, but an existing task may be
+    given rows that have only slots.
+    """
     if target == "intent" or is_new or not task.train:
         choose_target([task], kinds_of(target)[0])
 
 
-def _cautions(model: Model, task: str, rows: Rows) -> list[str]:
-    notes = []
-    if len(rows) < FEW_ROWS:
-        notes.append(f"{task} has few rows ({len(rows)}), so its out-of-scope threshold is rough.")
-    if model.target != "slots":
-        rows = tuple(row for row in rows if row.intent is not None)
-        groups = [group for group in by_text(rows).values() if len({r.intent for r in group}) > 1]
-        if groups:
-            example = groups[0][0].text[:60]
-            notes.append(f"{task} has {len(groups)} text(s) with two intents, such as {example!r}.")
-    return notes
-
-
-def _contested(tasks: Mapping[str, Rows], taught: Collection[str]) -> list[str]:
-    """Texts that a task just taught shares with another task, under another intent."""
-    uses: dict[str, dict[str, Example]] = defaultdict(dict)
-    for task, rows in tasks.items():
-        for row in (row for row in rows if row.intent is not None):
-            uses[text_key(row.text)][task] = row
-    contested = [
-        found
-        for found in uses.values()
-        if len({row.intent for row in found.values()}) > 1 and not found.keys().isdisjoint(taught)
-    ]
-    if not contested:
-        return []
-    text = next(iter(contested[0].values())).text[:60]
-    meanings = listed([f"{row.intent} in {task}" for task, row in contested[0].items()])
-    return [
-        f"{len(contested)} text(s) have another intent in each task, such as {text!r}: "
-        f"{meanings}. Without --task, such an utterance may go to either."
-    ]
-
-
 def commit(folder: Folder, model: Model) -> None:
+    """Save the model into the folder. The caller must be inside `folder.writing()`."""
     state, model.manifest.precision = model.method.state(), model.precision
-    if model.manifest.plugin:  # a model that would not load must not replace one that does
+    if model.manifest.plugin:  # check that a user's method can restore its own state
         model.reset()
         model.method.restore(_through_json(state))
     folder.commit(model.manifest, state, model.method.context.backbone)

@@ -1,4 +1,4 @@
-"""Packing a `modular` model into a small folder that only answers."""
+"""`pack`, which converts a `modular` model to a small ONNX model that can only predict."""
 
 import hashlib
 import re
@@ -16,33 +16,43 @@ from trainers.errors import InputError
 from trainers.hashing import derive_rng
 from trainers.methods.abilities import Packable
 from trainers.methods.registry import find_method
-from trainers.store.folder import Folder
+from trainers.store.folder import LOCK, Folder
 from trainers.store.manifest import PACKED, Location
 from trainers.store.model import Model
 from trainers.store.storage import Store
 from trainers.training import sample
 
 LEAST_AGREEMENT = 97.0
+"""The percentage of probes that must get the original model's answer."""
 CONFIDENCE_TOLERANCE = 0.05
 PROBES, CALIBRATION_ROWS = 1000, 500
-LOCK = "everlearn"
-_OWN = re.compile(rf"({PART_FILE.pattern}|{re.escape(PACKED)}|{LOCK}\.lock)(\..+\.partial)?")
+_PACKED_FILE = re.compile(
+    rf"({PART_FILE.pattern}|{re.escape(PACKED)}|{LOCK}\.lock)(\..+\.partial)?"
+)
+"""Matches the names of the files that packing writes."""
 Parts = dict[Part, bytes]
 
 
 @dataclass
 class Packed:
+    """The result of `pack`."""
+
     model: str
+    """The path of the packed model."""
     precision: str
     agreement: float
-    """The percentage of probes on which it gives the original's task, intent and slots."""
+    """The percentage of probes that get the original's task, intent, slots and confidence."""
     probes: int
+    """The number of utterances on which the two models were compared."""
     megabytes: float
     notes: list[str]
 
 
 def pack(model_dir: Location, out_dir: Location, *, precision: str = "auto") -> Packed:
-    """`auto` is int8, unless that agrees too little with the original."""
+    """Write a packed copy of a `modular` model to `out_dir`.
+
+    The precision `auto` chooses int8, or float32 if int8 agrees too rarely with the original.
+    """
     if precision not in ("auto", "int8", "float32"):
         raise InputError(f"The precision must be auto, int8 or float32, not {precision!r}.")
     name, out = Folder(model_dir).manifest().method, Path(out_dir).expanduser().resolve()
@@ -56,9 +66,9 @@ def pack(model_dir: Location, out_dir: Location, *, precision: str = "auto") -> 
     if not texts:
         raise InputError("This model was logged without its rows. Pack what `export` gives.")
     rng = derive_rng(0, "", "packing")
-    probes, calibration = _unseen(texts, rng), sample(texts, CALIBRATION_ROWS, rng)
+    probes, calibration = _make_probes(texts, rng), sample(texts, CALIBRATION_ROWS, rng)
     for choice in ("int8", "float32") if precision == "auto" else [precision]:
-        manifest, parts = _parts(model, calibration if choice == "int8" else None)
+        manifest, parts = _build_parts(model, calibration if choice == "int8" else None)
         agreement = _agreement(model, PackedModel(manifest, parts.__getitem__), probes)
         if agreement >= LEAST_AGREEMENT or choice == precision == "int8":
             _write(out, manifest, parts)
@@ -68,34 +78,35 @@ def pack(model_dir: Location, out_dir: Location, *, precision: str = "auto") -> 
     raise InputError(f"This model cannot be packed. {' '.join(notes)}")
 
 
-def _parts(model: Model, calibration: Sequence[str] | None) -> tuple[PackedManifest, Parts]:
+def _build_parts(model: Model, calibration: Sequence[str] | None) -> tuple[PackedManifest, Parts]:
+    """Build the manifest and the files, in int8 if there are `calibration` texts."""
     from trainers.store.onnx_graph import adapter_inputs, export_graph
 
     assert isinstance(model.method, Packable)
-    read, experts, adapters = model.method.packing()
+    reader, experts, adapters = model.method.packing()
     arrays = experts.arrays()
-    if "router/anchors" in arrays:  # they are among the tasks' own
-        places = {row.tobytes(): place for place, row in enumerate(experts.anchors()[0])}
+    if "router/anchors" in arrays:  # they are a subset of the tasks' anchors: store indices
+        indices = {row.tobytes(): index for index, row in enumerate(experts.anchors()[0])}
         arrays["router/rows"] = np.array(
-            [places[r.tobytes()] for r in arrays.pop("router/anchors")]
+            [indices[r.tobytes()] for r in arrays.pop("router/anchors")]
         )
     weights = {
         f"{k}/{n}": w for k, each in adapters.items() for n, w in adapter_inputs(each).items()
     }
-    if calibration:  # the heads' weights cancel each other, and need all their digits
+    if calibration:  # the heads' weights stay in float32, because their terms nearly cancel
         halved = weights | {name: each for name, each in arrays.items() if "anchors" in name}
         weights = {name: each.astype(np.float16) for name, each in halved.items()}
     stored = {name: np.ascontiguousarray(each) for name, each in (arrays | weights).items()}
     observed = (lambda: model.predict(calibration)) if calibration else None
     parts: Parts = {
-        "encoder.onnx": export_graph(read, observed),
-        "tokenizer.json": read.encoder.bare_tokenizer.to_str().encode(),
+        "encoder.onnx": export_graph(reader, observed),
+        "tokenizer.json": reader.encoder.bare_tokenizer.to_str().encode(),
         "arrays.safetensors": safetensors.numpy.save(stored),
     }
     manifest = PackedManifest(
         precision="int8" if calibration else "float32",
         model=model.manifest.model_copy(update={"files": {}, "answers_only": True}),
-        wording=read.encoder.wording,
+        wording=reader.encoder.wording,
         intents={task: expert.intents for task, expert in experts.tasks.items()},
         slot_types=experts.slot_types(),
         parts={name: hashlib.sha256(content).hexdigest() for name, content in parts.items()},
@@ -103,8 +114,8 @@ def _parts(model: Model, calibration: Sequence[str] | None) -> tuple[PackedManif
     return manifest, parts
 
 
-def _unseen(texts: Sequence[str], rng: np.random.Generator) -> list[str]:
-    """Training rows would be too easy, so each loses a word."""
+def _make_probes(texts: Sequence[str], rng: np.random.Generator) -> list[str]:
+    """Sample training texts and drop a word from each, since unchanged ones would be too easy."""
     probes = []
     for text in sample(texts, PROBES, rng):
         if len(words := text.split()) > 2:
@@ -114,6 +125,7 @@ def _unseen(texts: Sequence[str], rng: np.random.Generator) -> list[str]:
 
 
 def _agreement(original: Answering, packed: Answering, texts: Sequence[str]) -> float:
+    """Return the percentage of the texts on which the two models give the same answer."""
     pairs = zip(original.predict(texts), packed.predict(texts), strict=True)
     same = [
         (a.task, a.intent, a.slots) == (b.task, b.intent, b.slots)
@@ -128,16 +140,16 @@ def _check_writable(out: Path) -> None:
         names = [entry.name for entry in out.iterdir()] if out.exists() else []
     except OSError as error:
         raise InputError(f"Cannot keep a model in {out}: {error.strerror}.") from error
-    if PACKED not in names and not all(map(_OWN.fullmatch, names)):
+    if PACKED not in names and not all(map(_PACKED_FILE.fullmatch, names)):
         raise InputError(f"{out} holds other files, and no packed model. Name a new folder.")
 
 
 def _write(out: Path, manifest: PackedManifest, parts: Parts) -> None:
-    """The manifest comes last, and then the parts of an earlier model go."""
+    """Write the parts, then the manifest, and then delete the parts of any earlier model."""
     store, kept = Store(str(out)), {PACKED, f"{LOCK}.lock", *map(manifest.file, parts)}
     with store.lock(LOCK):
         for part, content in parts.items():
             store.write(manifest.file(part), content)
         store.write(PACKED, manifest.model_dump_json(indent=1).encode())
-        for name in set(filter(_OWN.fullmatch, store.names())) - kept:
+        for name in set(filter(_PACKED_FILE.fullmatch, store.names())) - kept:
             store.delete(name)

@@ -1,4 +1,4 @@
-"""Labelled rows, from files or from Python."""
+"""Reads labelled rows from files or from Python values."""
 
 import logging
 import os
@@ -18,21 +18,22 @@ log = logging.getLogger(__name__)
 
 Data = Location | Iterable[Location] | Iterable[Example | tuple[str, str]]
 """A file, folder or data set; several of them; or (text, intent) pairs."""
-Named = list[tuple[str | None, Example]]
+TaskRows = list[tuple[str | None, Example]]
 """Rows, each with the name of its task if it has one."""
 
 
 def training_rows(data: Data, columns: Columns, task: str | None) -> tuple[list[Task], list[str]]:
-    """Tasks with their training and dev rows in `train`, and notes of the test rows left out.
+    """Read the tasks to learn, and return them with notes about the test rows that were left out.
 
-    There is one task if `task` names it.
+    Each task's `train` holds its training and dev rows. If `task` is given, all rows go into one
+    task of that name.
     """
     if task is not None and not (task := task.strip()):
         raise InputError("A task's name cannot be empty.")
-    paths, rows = _given(data)
+    paths, rows = _paths_or_rows(data)
     if task is None and rows:
         raise InputError("Rows that come from no file need a task's name: give `task`.")
-    # Files for one task may have the same name.
+    # `read_tasks` refuses files of the same name, which are fine if they all go into one task.
     found = read_tasks(paths, columns) if task is None else _tasks(paths, columns)
     notes = [
         f"Left out the test split of {each.name} ({len(each.test):,} rows), for `evaluate`."
@@ -52,10 +53,10 @@ def training_rows(data: Data, columns: Columns, task: str | None) -> tuple[list[
     return tasks, notes
 
 
-def held_out_rows(data: Data, columns: Columns) -> Named:
-    """Each task's test split, or else its dev split, with the name of the task."""
-    paths, given = _given(data)
-    found: Named = [(None, row) for row in given]
+def held_out_rows(data: Data, columns: Columns) -> TaskRows:
+    """Read the rows to score: each task's test split, or else its dev split, or else all rows."""
+    paths, given = _paths_or_rows(data)
+    found: TaskRows = [(None, row) for row in given]
     for task in _tasks(paths, columns):
         rows = task.test or task.dev or task.train
         found += [(task.name, row) for row in rows]
@@ -71,8 +72,8 @@ def _tasks(paths: list[str], columns: Columns) -> list[Task]:
     return [task for task, _ in tasks_with_origins(paths, columns)] if paths else []
 
 
-def _given(data: Data) -> tuple[list[str], Rows]:
-    """Paths, or else rows."""
+def _paths_or_rows(data: Data) -> tuple[list[str], Rows]:
+    """Return `data` as (paths, rows), one of which is empty."""
     if hasattr(data, "columns"):
         raise InputError('Give the rows of a data frame: zip(frame["text"], frame["intent"]).')
     items: list[Any] = [data] if isinstance(data, str | os.PathLike) else list(data)
@@ -84,7 +85,7 @@ def _given(data: Data) -> tuple[list[str], Rows]:
 
 
 def _example(item: Any, number: int) -> Example:
-    """A row from Python, held to the checks and limits of a file's."""
+    """Convert a row that was given in Python, with the same checks as for a row of a file."""
     match item:
         case Example(str(text), intent, [*slots]) if all(isinstance(s, Slot) for s in slots):
             cells: Cells = {"text": text} if intent is None else {"text": text, "intent": intent}
@@ -97,7 +98,7 @@ def _example(item: Any, number: int) -> Example:
 
 
 def _span(slot: Slot, text: str) -> dict[str, Any]:
-    """A slot without offsets is its value's first occurrence."""
+    """Return a slot with its offsets, which default to the first occurrence of its value."""
     start = text.find(slot.value) if slot.start is None else slot.start
     if start < 0:
         raise InputError(f"the value {slot.value!r:.60} is not in the text.")

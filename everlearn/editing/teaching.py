@@ -1,4 +1,4 @@
-"""Teaching a loaded model one task's rows, and calibrating its out-of-scope threshold."""
+"""Trains a loaded model on one task's rows, and calibrates the task's out-of-scope threshold."""
 
 import copy
 import math
@@ -8,77 +8,70 @@ from functools import partial
 import numpy as np
 
 from trainers.data.near_duplicates import hold_out_groups
-from trainers.data.targets import classes_of
 from trainers.data.task import Rows
 from trainers.errors import InputError
 from trainers.methods.abilities import Confidences, Editable, Replaying
 from trainers.methods.base import Method, give_lesson
-from trainers.methods.calibration import (
-    served_confidences,
-    small_intent_exponents,
-    threshold,
-)
+from trainers.methods.calibration import calibrate, served_confidences
 from trainers.methods.lesson import Lesson
-from trainers.store.manifest import DIGITS, Learned
+from trainers.store.manifest import DIGITS
 from trainers.store.model import Model
 from trainers.stream.cautions import cautions
 from trainers.stream.metrics import Scores
 from trainers.training import seeded
 
-HELD_SHARE = 0.1
-CLOSING_SHARE = 0.2
-"""The last pass of a language model, over every row, as a share of its main training."""
-LEAST_REPLAY = 50
-"""Pseudo samples of each old task, however few the new rows are."""
+HELD_OUT_SHARE = 0.1
+"""The share of a task's rows that is held out for calibration."""
+FINAL_PASS_SHARE = 0.2
+"""The length of a replay method's final pass over all rows, as a share of its main training."""
+MIN_PSEUDO_SAMPLES = 50
+"""The minimum number of pseudo samples for each old task, however few the new rows are."""
 Watch = Callable[[str, str, int, int], None]
-"""Told of the task, the phase, the step and the number of steps."""
+"""A progress callback. It receives the task, the phase, the step and the number of steps."""
 Learn = Callable[[Rows], None]
 
 
-def unwatched(task: str, phase: str, step: int, steps: int) -> None:
+def ignore_progress(task: str, phase: str, step: int, steps: int) -> None:
     pass
 
 
 def teach(model: Model, task: str, rows: Rows, watch: Watch, final: bool = True) -> list[str]:
-    """Learn from every row, and return what the user must be told of it.
+    """Train the model on a task's rows, update its manifest, and return warnings for the user.
 
-    For an editable method, the rows replace those that the task had.
+    For an editable method, the rows replace those that the task had. `final` says that no other
+    task follows in this command.
     """
     notes: Scores = {}
 
-    def learn(some: Rows) -> None:
-        lesson = Lesson(task, some, final=final, progress=partial(watch, task), notes=notes)
+    def learn(lesson_rows: Rows) -> None:
+        lesson = Lesson(task, lesson_rows, final=final, progress=partial(watch, task), notes=notes)
         give_lesson(model.method, lesson)
 
     method, tasks = model.method, model.manifest.tasks
-    labels, old = classes_of(rows, model.target), tasks.get(task)
-    exponents = small_intent_exponents(method, rows)
+    old = tasks.get(task)
     if isinstance(method, Editable):
         learn(rows)
-        least = threshold(method.held_out_confidences(task), exponents)
+        learned = calibrate(method, rows, method.held_out_confidences(task))
     elif isinstance(method, Replaying):
         with seeded(method.context.seed, task, "probes"):
-            probes = method.pseudo_utterances(LEAST_REPLAY)
-        least = threshold(_teach_with_replay(model, task, rows, learn, probes), exponents)
-        if old:  # a few new rows say little about the whole task
-            labels, least = labels | set(old.labels), min(least or 1, old.threshold)
-            new = {name: power for name, power in exponents.items() if name not in old.labels}
-            exponents = old.exponents | new
+            probes = method.pseudo_utterances(MIN_PSEUDO_SAMPLES)
+        learned = calibrate(method, rows, _teach_with_replay(model, task, rows, learn, probes))
+        if old:  # a few new rows say little about the whole task, so keep its old calibration
+            new = {k: power for k, power in learned.exponents.items() if k not in old.labels}
+            learned.exponents = old.exponents | new
+            learned.labels = sorted({*learned.labels, *old.labels})
+            learned.threshold = min(learned.threshold or 1.0, old.threshold)
     elif old:
         raise InputError(
             f"This model has the task {task!r}, and {method.name} cannot add to a task that it has "
             "learned. Give the rows a task of their own with --task, or use --method modular."
         )
     else:
-        least = threshold(_teach_twice(model, task, rows, learn), exponents)
-    if not tasks:  # the closing pass replays the task itself, but there was nothing to forget
+        learned = calibrate(method, rows, _teach_twice(model, task, rows, learn))
+    if not tasks:  # on the first task, a lack of pseudo samples needs no warning
         notes.pop("pseudo_samples", None)
-    tasks[task] = Learned(
-        labels=sorted(labels),
-        slot_types=sorted(classes_of(rows, "slots")) if model.target == "both" else [],
-        threshold=round(least, DIGITS),
-        exponents=exponents,
-    )
+    learned.threshold = round(learned.threshold, DIGITS)
+    tasks[task] = learned
     model.manifest.stream = None
     return cautions(task, notes)
 
@@ -86,44 +79,46 @@ def teach(model: Model, task: str, rows: Rows, watch: Watch, final: bool = True)
 def _teach_with_replay(
     model: Model, task: str, rows: Rows, learn: Learn, probes: dict[str, list[str]]
 ) -> Confidences:
-    """Learn without the held-out rows, calibrate on them, and end with a short pass over all.
+    """Train a replay method, and return its confidences on rows that it had not yet seen.
 
-    Old tasks have no rows left to calibrate on. Their thresholds sink by as much as the
-    confidence does in `probes`, the utterances that the model generated beforehand.
+    It trains without the held-out rows, measures those, and ends with a short pass over all rows.
+
+    Old tasks have no rows left to calibrate on. Each one's threshold is lowered by the median
+    factor by which the confidence falls on its `probes`, which were generated before training.
     """
-    kept, held = hold_out_groups(rows, HELD_SHARE, task)
+    kept, held_out = hold_out_groups(rows, HELD_OUT_SHARE, task)
     method, settings, tasks = model.method, model.method.settings, model.manifest.tasks
-    made = {name: texts for name, texts in probes.items() if texts}
-    before = {name: _confidences(method, name, texts) for name, texts in made.items()}
+    generated = {name: texts for name, texts in probes.items() if texts}
+    before = {name: _confidences(method, name, texts) for name, texts in generated.items()}
 
-    least = LEAST_REPLAY * len(tasks) / len(kept)
-    ratio = settings.replay_ratio and max(settings.replay_ratio, least)
+    min_ratio = MIN_PSEUDO_SAMPLES * len(tasks) / len(kept)
+    ratio = settings.replay_ratio and max(settings.replay_ratio, min_ratio)
     method.settings = settings.model_copy(update={"replay_ratio": ratio})
     learn(kept)
-    unseen = served_confidences(method, task, held)
-    if held:
+    unseen = served_confidences(method, task, held_out)
+    if held_out:
         short = {
-            k: math.ceil(CLOSING_SHARE * getattr(settings, k)) for k in ("epochs", "min_steps")
+            k: math.ceil(FINAL_PASS_SHARE * getattr(settings, k)) for k in ("epochs", "min_steps")
         }
         method.settings = method.settings.model_copy(update=short)
         learn(rows)
     method.settings = settings
 
-    for name, texts in made.items():
+    for name, texts in generated.items():
         ratios = np.divide(_confidences(method, name, texts), np.maximum(before[name], 1e-9))
-        sunk = tasks[name].threshold * min(1, float(np.median(ratios)))
-        tasks[name].threshold = round(sunk, DIGITS)
+        lowered = tasks[name].threshold * min(1, float(np.median(ratios)))
+        tasks[name].threshold = round(lowered, DIGITS)
     return unseen
 
 
 def _teach_twice(model: Model, task: str, rows: Rows, learn: Learn) -> Confidences:
-    """Rehearse without the held-out rows, calibrate on them, then go back and learn from all."""
-    kept, held = hold_out_groups(rows, HELD_SHARE, task)
+    """Train on all rows, and return held-out confidences from a first, discarded fit."""
+    kept, held_out = hold_out_groups(rows, HELD_OUT_SHARE, task)
     unseen: Confidences = []
-    if held:
+    if held_out:
         state = copy.deepcopy(model.method.state()) if model.manifest.tasks else None
         learn(kept)
-        unseen = served_confidences(model.method, task, held)
+        unseen = served_confidences(model.method, task, held_out)
         model.reset()
         if state:
             model.method.restore(state)

@@ -1,7 +1,8 @@
-"""A method's class as a reference that workers can load, wherever the class was defined.
+"""Turns a method class into a reference that worker processes can import.
 
-One from a notebook or a script becomes a file: its source, after that of all it uses from there.
-A file has a digest, travels to a cluster and goes into a model folder, none of which a pickle does.
+A class that was defined in a notebook or a script is written to a file, after the source of
+everything that it uses from there. Unlike a pickle, a file has a stable digest, can be sent to a
+cluster, and can be copied into a model folder.
 """
 
 import ast
@@ -23,42 +24,42 @@ ADVICE = "Put the method into a file, and give it as 'FILE.py:NAME'."
 
 
 def reference(method: type, folder: Store) -> str:
-    """What `--method` would take. A new file is written into `folder`."""
+    """Return the value of `--method` for a class, writing its source into `folder` if needed."""
     name, module = getattr(method, "name", None), method.__module__
     if not isinstance(name, str):
         raise InputError(f"{method.__name__} is no method: it needs a base class and a `name`.")
     if module.partition(".")[0] == "trainers":
         return name
     if module != "__main__":
-        alone = not sys.modules[module].__package__
-        return f"{inspect.getfile(method) if alone else module}:{name}"
+        is_standalone_file = not sys.modules[module].__package__
+        return f"{inspect.getfile(method) if is_standalone_file else module}:{name}"
     parts: dict[str, str] = {}
-    _define(method.__name__, method, parts)
-    _check(parts, method)
-    enrol = (
+    _add_definition(method.__name__, method, parts)
+    _check_reproduces(parts, method)
+    registration = (
         f"import trainers.methods.registry\n\ntrainers.methods.registry.register({method.__name__})"
     )
-    source = "\n\n".join([*parts.values(), enrol]) + "\n"
+    source = "\n\n".join([*parts.values(), registration]) + "\n"
     folder.write(file := f"{digest(source)}.py", source.encode())
     return f"{folder.path(file)}:{name}"
 
 
-def _define(name: str, value: Any, parts: dict[str, str]) -> None:
-    """Add the statement that binds `name`, after those that it needs."""
+def _add_definition(name: str, value: Any, parts: dict[str, str]) -> None:
+    """Add to `parts` the statement that defines `name`, after the statements that it depends on."""
     module, known_as = getattr(value, "__module__", ""), getattr(value, "__name__", name)
     if inspect.ismodule(value):
         parts[name] = f"import {value.__name__} as {name}"
     elif module == "__main__" and (inspect.isclass(value) or inspect.isfunction(value)):
-        parts[name], source = "", _source(value)
+        parts[name], source = "", _source(value)  # the placeholder stops circular references
         namespace = vars(sys.modules["__main__"])
-        for used in _globals(symtable.symtable(source, name, "exec")):
+        for used in _global_names(symtable.symtable(source, name, "exec")):
             if used in namespace and used not in (*parts, known_as) and not used.startswith("__"):
-                _define(used, namespace[used], parts)
-        for dotted in re.findall(r"\w+(?:\.\w+)+", source):  # as after `import a.b`
+                _add_definition(used, namespace[used], parts)
+        for dotted in re.findall(r"\w+(?:\.\w+)+", source):  # submodules, as from `import a.b`
             for inner in accumulate(dotted.split("."), "{}.{}".format):
                 if "." in inner and inner in sys.modules:
                     parts[inner] = f"__import__({inner!r})"
-        del parts[name]
+        del parts[name]  # so that it is inserted again after its dependencies
         parts[name] = source + f"\n{name} = {known_as}" * (name != known_as)
     elif found := _import_of(value, module, known_as, name):
         parts[name] = f"{found} as {name}"
@@ -70,21 +71,27 @@ def _define(name: str, value: Any, parts: dict[str, str]) -> None:
         raise InputError(f"The method uses {name}, whose value cannot be written down. {ADVICE}")
 
 
-def _import_of(value: Any, *names: str) -> str | None:
-    """From its own module, or else from any that has it under the same name."""
+def _import_of(value: Any, own_module: str, *names: str) -> str | None:
+    """Return a statement that imports `value` by one of `names`, or None if no module has it.
+
+    Its own module is tried first, and then every other loaded module.
+    """
     if isinstance(value, int | float | str | tuple | list | dict | set | None):
         return None
-    own, *called = names
-    for module in own, *sorted(sys.modules):
-        held = getattr(sys.modules.get(module), "__dict__", {}) if module != "__main__" else {}
-        for name in called:
-            if held.get(name) is value:
+    for module in own_module, *sorted(sys.modules):
+        members = getattr(sys.modules.get(module), "__dict__", {}) if module != "__main__" else {}
+        for name in names:
+            if members.get(name) is value:
                 return f"from {module} import {name}"
     return None
 
 
 def _source(value: Any) -> str:
-    """The definition that holds its code. For a class without any, the latest of that name."""
+    """Return the source of a class or a function from the script or the notebook's cells.
+
+    It is found through its code objects. For a class without methods, the latest definition of that
+    name is taken.
+    """
     members = vars(value).values() if inspect.isclass(value) else [inspect.unwrap(value)]
     codes = [each.__code__ for each in members if inspect.isfunction(each)]
     codes = [code for code in codes if code.co_qualname.partition(".")[0] == value.__qualname__]
@@ -104,10 +111,13 @@ def _source(value: Any) -> str:
     )
 
 
-def _values(thing: Any) -> Any:
-    """The plain values of a class or a function, which the source alone may not give back."""
+def _plain_values(thing: Any) -> Any:
+    """Collect the plain attributes and default values of a class or function, for comparison.
+
+    Running its source again gives other values if a global has changed since it was defined.
+    """
     if inspect.isfunction(thing):
-        return _values([thing.__defaults__, thing.__kwdefaults__])
+        return _plain_values([thing.__defaults__, thing.__kwdefaults__])
     if inspect.isclass(thing) and thing.__module__ == "__main__":
         fields = {name: field.default for name, field in getattr(thing, "model_fields", {}).items()}
         own = {
@@ -115,30 +125,31 @@ def _values(thing: Any) -> Any:
             for name, value in vars(thing).items()
             if name == "__init__" or not name.startswith("_")
         }
-        return _values([fields, own, thing.__bases__])
+        return _plain_values([fields, own, thing.__bases__])
     if isinstance(thing, dict):
-        return {key: _values(value) for key, value in thing.items()}
+        return {key: _plain_values(value) for key, value in thing.items()}
     if isinstance(thing, list | tuple):
-        return list(map(_values, thing))
+        return list(map(_plain_values, thing))
     return repr(thing) if isinstance(thing, int | float | str) else None
 
 
-def _check(parts: dict[str, str], method: type) -> None:
-    """Refuse if the file would define something else than the caller has."""
+def _check_reproduces(parts: dict[str, str], method: type) -> None:
+    """Raise `InputError` if running `parts` would not define what the caller has in memory."""
     rebuilt: dict[str, Any] = {"__name__": "__main__"}
     exec("\n".join(parts.values()), rebuilt)
     given = vars(sys.modules["__main__"]) | {method.__name__: method}
     for name in parts.keys() & given.keys():
-        if _values(rebuilt[name]) != _values(given[name]):
+        if _plain_values(rebuilt[name]) != _plain_values(given[name]):
             raise InputError(
                 f"{name}, or a value that it was defined with, has changed since. "
                 f"Run its definition again. {ADVICE}"
             )
 
 
-def _globals(scope: symtable.SymbolTable) -> Iterator[str]:
+def _global_names(scope: symtable.SymbolTable) -> Iterator[str]:
+    """Yield the global names that a scope and its nested scopes refer to."""
     for symbol in scope.get_symbols():
         if symbol.is_global() and symbol.is_referenced():
             yield symbol.get_name()
     for inner in scope.get_children():
-        yield from _globals(inner)
+        yield from _global_names(inner)

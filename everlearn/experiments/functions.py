@@ -7,25 +7,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from everlearn.experiments.classes import reference
-from everlearn.experiments.process import call
+from everlearn.experiments.process import run_in_process
 from everlearn.experiments.starting import Kind, configure
 from orchestrator.config import VARIABLES, Objective, WorkspaceConfig
 from orchestrator.upkeep.frame import COLUMNS, stream_rows
 from orchestrator.workspace import Workspace
 from trainers.options import ProtocolName, Target
+from trainers.store.manifest import Location
 from trainers.store.storage import Store
 
 if TYPE_CHECKING:
     import pandas
 
-Location = str | os.PathLike[str]
 Method = str | type
 """A method's name, 'FILE.py:NAME', or its class."""
 Result = dict[str, Any]
 
 
 class JobOptions(TypedDict, total=False):
-    """The keys of a config, which `everlearn run --help` describes."""
+    """The options of every job. `everlearn run --help` describes them."""
 
     workspace: Location
     storage: Location
@@ -87,27 +87,33 @@ def run(config: Location | None = None, **options: Unpack[RunOptions]) -> Result
     `options` override those of `config`, a YAML file. Bad ones raise `InputError`, and a stream
     that fails raises `JobFailed`. The same call continues a job that was cut short.
     """
-    return _job("run", config, options)
+    return _run_job("run", config, options)
 
 
 def study(config: Location | None = None, **options: Unpack[StudyOptions]) -> Result:
-    """Compare methods over task orders and seeds. As `run`; `config` may name a built-in study."""
-    return _job("study", config, options)
+    """Compare methods over task orders and seeds.
+
+    It takes options and raises errors as `run` does. `config` may name a built-in study.
+    """
+    return _run_job("study", config, options)
 
 
 def sweep(space: Location | None = None, **options: Unpack[SweepOptions]) -> Result:
-    """Search settings on dev, and confirm the best on test. As `run`; `space` may be built in."""
-    return _job("sweep", space, options)
+    """Search settings on dev, and confirm the best on test.
+
+    It takes options and raises errors as `run` does. `space` may name a built-in search space.
+    """
+    return _run_job("sweep", space, options)
 
 
 def results(workspace: Location | None = None, *, storage: str | None = None) -> "pandas.DataFrame":
-    """A row for each finished stream of each job, with its metrics and its settings.
+    """Return a data frame with the metrics and the settings of each job's finished streams.
 
     `score` and the other metrics are on test. A trial's streams have a `trial` and a `dev_score`.
     """
     import pandas
 
-    with _opened(workspace=workspace, storage=storage) as opened:
+    with _open_workspace(workspace=workspace, storage=storage) as opened:
         rows = list(stream_rows(opened.store))
     return pandas.DataFrame(rows, columns=None if rows else list(COLUMNS))
 
@@ -127,35 +133,38 @@ def report(
     from orchestrator.report.command import write_report
 
     page, folder = (Path(place) if place else None for place in (output, tables))
-    with _opened(workspace=workspace, storage=storage) as opened:
+    with _open_workspace(workspace=workspace, storage=storage) as opened:
         return write_report(opened, page, folder, [jobs] if isinstance(jobs, str) else jobs, False)
 
 
 @contextmanager
-def _opened(**places: Any) -> Iterator[Workspace]:
-    """A workspace sets MLflow's variables, which are not the caller's."""
+def _open_workspace(**locations: Any) -> Iterator[Workspace]:
+    """Open a workspace, and afterwards remove the environment variables that it set for MLflow."""
     before = set(os.environ)
     try:
-        yield Workspace.existing(WorkspaceConfig.from_python(places))
+        yield Workspace.existing(WorkspaceConfig.from_python(locations))
     finally:
         for name in os.environ.keys() - before:
             del os.environ[name]
 
 
-def _job(kind: Kind, file: Location | None, options: Mapping[str, Any]) -> Result:
-    given = {name: value for name, at in VARIABLES.items() if (value := os.environ.get(at))}
+def _run_job(kind: Kind, file: Location | None, options: Mapping[str, Any]) -> Result:
+    """Run a job in a child process, with method classes replaced by importable references."""
+    given = {
+        name: value for name, variable in VARIABLES.items() if (value := os.environ.get(variable))
+    }
     given |= {name: value for name, value in options.items() if value is not None}
     path = None if file is None else os.fspath(file)
 
-    def named(value: Any) -> Any:
+    def with_references(value: Any) -> Any:
         if isinstance(value, Mapping):
-            return {key: named(item) for key, item in value.items()}
+            return {key: with_references(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return list(map(named, value))
+            return list(map(with_references, value))
         if not isinstance(value, type):
             return value
         where = {key: given[key] for key in given.keys() & {"workspace"}}
         folder = configure(kind, path, where).workspace.expanduser().resolve()
         return reference(value, Store(str(folder)) / "methods")
 
-    return call(kind, path, named(given))
+    return run_in_process(kind, path, with_references(given))

@@ -1,5 +1,8 @@
-"""A job in a process of its own, so that the caller's Ray, signals, logging and environment stay
-as they are. The job is interrupted when its input closes, as it does if the caller dies."""
+"""Runs a job in a child process.
+
+This leaves the caller's Ray connection, signal handlers, logging and environment unchanged. The job
+is interrupted when its standard input closes, which also happens if the caller dies.
+"""
 
 import json
 import os
@@ -27,14 +30,18 @@ class JobFailed(RuntimeError):
     def __init__(self, message: str, result: dict[str, Any] | None = None) -> None:
         super().__init__(message)
         self.result = result
-        """Of the streams that did finish."""
+        """The result of the streams that did finish, if there is one."""
 
 
-def call(kind: Kind, file: str | None, options: Mapping[str, Any]) -> dict[str, Any]:
+def run_in_process(kind: Kind, file: str | None, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Run a job in a child process, and return its result or raise its error.
+
+    One temporary JSON file carries the job to the child and the answer back.
+    """
     with TemporaryDirectory() as folder:
         message = Path(folder, "message.json")
-        message.write_text(json.dumps({"job": [kind, file, options]}, default=_plain))
-        status = _wait_for([sys.executable, "-P", "-c", PROGRAM, str(message)])
+        message.write_text(json.dumps({"job": [kind, file, options]}, default=_to_json))
+        status = _run_and_relay([sys.executable, "-P", "-c", PROGRAM, str(message)])
         answer = json.loads(message.read_text())
     if "refusal" in answer:
         raise InputError(answer["refusal"])
@@ -47,8 +54,8 @@ def call(kind: Kind, file: str | None, options: Mapping[str, Any]) -> dict[str, 
     return result
 
 
-def _plain(value: Any) -> Any:
-    """Paths, ranges and NumPy's values, as JSON has them."""
+def _to_json(value: Any) -> Any:
+    """Convert a path, a range or a NumPy value to a type that JSON supports."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if hasattr(value, "tolist") or isinstance(value, range):
@@ -56,8 +63,11 @@ def _plain(value: Any) -> Any:
     raise InputError(f"An option cannot be {value!r}. Give numbers, text, lists and dicts.")
 
 
-def _wait_for(command: list[str]) -> int:
-    """A notebook shows only what is written to `sys.stderr`, so the job's lines are relayed."""
+def _run_and_relay(command: list[str]) -> int:
+    """Run a command and return its exit status.
+
+    Its error output is copied to `sys.stderr`, because a notebook shows nothing else.
+    """
     path = os.pathsep.join([INSTALLED_AT, *(str(Path(entry).absolute()) for entry in sys.path)])
     with subprocess.Popen(
         command,
@@ -78,19 +88,20 @@ def _wait_for(command: list[str]) -> int:
 
 
 def main() -> None:
+    """Run the job in the file that the first argument names, and write the answer to that file."""
     from everlearn.cli import main as run_program
     from everlearn.cli.app import explain
 
     message = Path(sys.argv[1])
     kind, file, options = json.loads(message.read_text())["job"]
 
-    def interrupt_with_the_caller() -> None:
+    def interrupt_when_stdin_closes() -> None:
         with suppress(OSError):
             os.read(0, 1)
         os.kill(os.getpid(), signal.SIGTERM)
 
     def program() -> int:
-        threading.Thread(target=interrupt_with_the_caller, daemon=True).start()
+        threading.Thread(target=interrupt_when_stdin_closes, daemon=True).start()
         try:
             answer: dict[str, Any] = {"result": start(kind, configure(kind, file, options))}
             status = 0

@@ -1,4 +1,4 @@
-"""Answering from a packed model, and over HTTP. Nothing here loads torch.
+"""Inference with packed models, and the HTTP server. Nothing here loads torch.
 
 from everlearn.runtime import load
 

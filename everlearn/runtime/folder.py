@@ -1,7 +1,9 @@
-"""A packed model on disk. Its manifest is replaced last, so a reader never sees half a model."""
+"""Reads the files of a packed model.
+
+The manifest is written last, so a reader never sees a half-written model.
+"""
 
 import hashlib
-import json
 import re
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,35 +12,35 @@ from pydantic import BaseModel, Field
 
 from trainers.answering.text import Wording
 from trainers.errors import InputError, summarise
-from trainers.store.manifest import PACKED, Manifest
+from trainers.store.formats import PACKED_FORMAT, read_document
+from trainers.store.manifest import PACKED, Manifest, damaged
 
-FORMAT = 1
 Part = Literal["encoder.onnx", "tokenizer.json", "arrays.safetensors"]
 PART_FILE = re.compile(r"(encoder|tokenizer|arrays)-[0-9a-f]{20}\.\w+")
 
 
 class PackedManifest(BaseModel):
-    format: int = FORMAT
+    """The content of `everlearn-packed.json`."""
+
+    format: int = PACKED_FORMAT
     precision: Literal["int8", "float32"]
     model: Manifest
-    """Of the model that it was made from."""
+    """The manifest of the model that was packed."""
     wording: Wording
     intents: dict[str, list[str]]
-    """Each task's, in the order of its heads' columns."""
+    """Each task's intents, in the order of its heads' columns."""
     slot_types: dict[str, list[str]]
     parts: dict[Part, Annotated[str, Field(pattern="^[0-9a-f]{64}$")]]
-    """The SHA-256 of each."""
+    """The SHA-256 of each part."""
 
     def file(self, part: Part) -> str:
+        """Return a part's file name, which includes the start of its SHA-256."""
         return part.replace(".", f"-{self.parts[part][:20]}.")
 
 
 def read_manifest(folder: Path) -> PackedManifest:
     try:
-        document = json.loads(_read(folder, PACKED))
-        if document["format"] > FORMAT:
-            raise InputError(f"{folder} was packed by a later Everlearn: upgrade to open it.")
-        return PackedManifest.model_validate(document)
+        return PackedManifest.model_validate(read_document(_read(folder, PACKED), "packed", folder))
     except InputError:
         raise
     except Exception as error:
@@ -46,16 +48,13 @@ def read_manifest(folder: Path) -> PackedManifest:
 
 
 def read_part(folder: Path, manifest: PackedManifest, part: Part) -> bytes:
+    """Return a part's content, after checking it against the manifest's SHA-256."""
     if part not in manifest.parts:
         raise damaged(folder, PACKED, f"does not list {part}")
     content = _read(folder, manifest.file(part))
     if hashlib.sha256(content).hexdigest() != manifest.parts[part]:
         raise damaged(folder, manifest.file(part), "has changed since it was written")
     return content
-
-
-def damaged(folder: Path, name: str, cause: str) -> InputError:
-    return InputError(f"The packed model in {folder} is damaged: {name} {cause}.")
 
 
 def _read(folder: Path, name: str) -> bytes:

@@ -1,4 +1,4 @@
-"""A model over HTTP. No utterance is ever logged."""
+"""The HTTP server. It never logs an utterance."""
 
 import logging
 import socket
@@ -20,11 +20,11 @@ from trainers.errors import InputError
 
 log = logging.getLogger(__name__)
 BODY_BYTES = 1_000_000
-MOST_TEXTS = 1_000
-MOST_RANKED = 100
+MAX_TEXTS = 1_000
+MAX_TOP_K = 100
 SHUTDOWN_SECONDS = 60
 B = TypeVar("B", bound=BaseModel)
-Texts = Annotated[list[str], Field(max_length=MOST_TEXTS)]
+Texts = Annotated[list[str], Field(max_length=MAX_TEXTS)]
 
 
 class Question(BaseModel):
@@ -34,18 +34,18 @@ class Question(BaseModel):
     text: str | Texts | None = None
     texts: Texts | None = None
     task: str | None = Field(None, description="By default the model finds it.")
-    threshold: float | None = Field(None, ge=0, le=1, description="The least confidence in scope.")
-    top_k: int | None = Field(None, ge=1, le=MOST_RANKED, description="Adds a ranking.")
+    threshold: float | None = Field(None, ge=0, le=1, description="The out-of-scope threshold.")
+    top_k: int | None = Field(None, ge=1, le=MAX_TOP_K, description="Adds a ranking.")
 
     @model_validator(mode="after")
-    def _one_of_the_two(self) -> Self:
+    def _check_text_or_texts(self) -> Self:
         if (self.text is None) == (self.texts is None):
             raise ValueError("Give either text or texts.")
         return self
 
 
 class Message(BaseModel):
-    """As Rasa's clients send it. Their other keys are ignored."""
+    """The request of a Rasa client. Keys other than `text` are ignored."""
 
     text: str = Field(strict=True)
 
@@ -56,31 +56,31 @@ def make_app(current: CurrentModel) -> FastAPI:
         version=version("everlearn"),
         max_body_size=BODY_BYTES,
         redoc_url=None,
-        telemetry={"logs": False},  # they would quote a bad request
+        telemetry={"logs": False},  # the logs would quote invalid requests
     )
 
-    @app.post("/predict", openapi_extra=_takes(Question))
+    @app.post("/predict", openapi_extra=_openapi_body(Question))
     async def predict(request: Request) -> JSONResponse:
-        """The task, the intent and the slots, as `everlearn predict` gives them."""
+        """Return the task, the intent and the slots, as `everlearn predict` prints them."""
 
-        def answer(asked: Question) -> Any:
-            texts = asked.texts or [] if asked.text is None else asked.text
-            found = current.model.predict(texts, asked.task, asked.threshold, asked.top_k)
+        def answer(query: Question) -> Any:
+            texts = (query.texts or []) if query.text is None else query.text
+            found = current.model.predict(texts, query.task, query.threshold, query.top_k)
             return (
                 [each.to_json() for each in found] if isinstance(found, list) else found.to_json()
             )
 
         return await _respond(request, Question, answer)
 
-    @app.post("/model/parse", openapi_extra=_takes(Message))
+    @app.post("/model/parse", openapi_extra=_openapi_body(Message))
     async def parse(request: Request) -> JSONResponse:
-        """The same in the form of Rasa's HTTP API."""
+        """Return the prediction in the format of Rasa's HTTP API."""
 
         def answer(message: Message) -> Any:
             model = current.model
             try:
-                found = model.predict(message.text, top_k=rasa.RANKED)
-            except InputError:  # it has no intents, or cannot rank them
+                found = model.predict(message.text, top_k=rasa.RANKING_LENGTH)
+            except InputError:  # the model has no intents, or cannot rank them
                 found = model.predict(message.text)
             return rasa.parse_result(found, model.manifest.tasks[found.task].threshold)
 
@@ -88,7 +88,7 @@ def make_app(current: CurrentModel) -> FastAPI:
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
-        """What is being served. `version` changes when the model does."""
+        """Describe the model that is being served. `version` changes when the model does."""
         manifest = current.model.manifest
         about = {"version": manifest.state.removeprefix("state-"), "target": manifest.target}
         return {"status": "ok", **about, "tasks": list(manifest.tasks)}
@@ -97,6 +97,7 @@ def make_app(current: CurrentModel) -> FastAPI:
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Open the server's socket. Raises `InputError` if the address cannot be used."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
@@ -107,7 +108,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def serve(current: CurrentModel, listener: socket.socket) -> None:
-    """Until Ctrl-C or SIGTERM. Requests that have begun are then still answered."""
+    """Serve until Ctrl-C or SIGTERM, and then finish the requests that have begun."""
     watcher = threading.Thread(target=current.watch)
     options: dict[str, Any] = {"access_log": False, "log_level": "error", "ws": "none"}
     config = uvicorn.Config(
@@ -123,15 +124,19 @@ def serve(current: CurrentModel, listener: socket.socket) -> None:
         watcher.join()
 
 
-def _takes(body: type[BaseModel]) -> dict[str, Any]:
+def _openapi_body(body: type[BaseModel]) -> dict[str, Any]:
+    """Return the OpenAPI description of a request body, which FastAPI does not parse here."""
     content = {"application/json": {"schema": body.model_json_schema()}}
     return {"requestBody": {"required": True, "content": content}}
 
 
 async def _respond(request: Request, body: type[B], answer: Callable[[B], Any]) -> JSONResponse:
-    """The body is JSON whatever its content type, as Rasa has it."""
+    """Parse the request's body, call `answer` in a thread, and turn errors into responses.
+
+    The body is read as JSON whatever its content type, as Rasa reads it.
+    """
     try:
-        asked = body.model_validate_json(await request.body())
+        query = body.model_validate_json(await request.body())
     except ClientDisconnect:
         return JSONResponse({"detail": "The request was cut short."}, 400)
     except ValidationError as error:
@@ -139,7 +144,7 @@ async def _respond(request: Request, body: type[B], answer: Callable[[B], Any]) 
         place = f"{str(first['loc'][0])[:60]}: " if first["loc"] else ""
         return JSONResponse({"detail": place + first["msg"].removeprefix("Value error, ")}, 422)
     try:
-        return JSONResponse(await run_in_threadpool(answer, asked))
+        return JSONResponse(await run_in_threadpool(answer, query))
     except InputError as error:
         return JSONResponse({"detail": str(error)}, 422)
     except Exception as error:  # its message may quote the utterance

@@ -144,3 +144,9 @@ def test_an_utterance_that_is_cut_says_so(loaded, unseen):
     short, long = loaded.predict(["hi " * 30, "hi " * 300])
     assert "shortened" not in short.to_json() and long.to_json()["shortened"] is True
     assert everlearn.evaluate(loaded, [*unseen, (long.text, unseen[0][1])])["shortened"] == 1
+
+
+def test_a_missing_model_under_the_home_folder_is_named_by_its_real_path(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with pytest.raises(InputError, match=f"^{tmp_path.resolve()}/absent is not an Everlearn model"):
+        everlearn.load("~/absent")

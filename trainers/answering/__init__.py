@@ -1,1 +1,1 @@
-"""What follows the encoder, in NumPy: model folders and packed models share it. No torch."""
+"""The inference code that model folders and packed models share. It uses NumPy and no torch."""

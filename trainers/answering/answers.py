@@ -1,4 +1,4 @@
-"""What a model answers, and the checks and thresholds that every kind of model shares."""
+"""The types of answers, and the base class that validates input and applies the thresholds."""
 
 import re
 import threading
@@ -18,37 +18,45 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Prediction(NamedTuple):
+    """A method's raw prediction for one utterance, before any threshold is applied."""
+
     task: str
     intent: str | None = None
     slots: tuple[Slot, ...] | None = None
     confidence: float | None = None
-    """From 0 to 1, low for text unlike anything learned. `serve` always gives it."""
+    """From 0 to 1, and low for text unlike the training data. `serve` always sets it."""
 
 
 class Ranked(NamedTuple):
+    """One entry of a ranking of intents."""
+
     task: str
     intent: str
     score: float
-    """From 0 to 1, and no probability. It compares the intents of one utterance."""
+    """From 0 to 1. It is not a probability, and only compares the intents of one utterance."""
 
 
 @dataclass(frozen=True)
 class Answer:
+    """A model's answer to one utterance."""
+
     text: str
     task: str
     intent: str | None
-    """The best one, in scope or not. None from a model of slots alone."""
+    """The best intent, even if the text is out of scope. None if the model has only slots."""
     slots: tuple[Slot, ...] | None
-    """None from a model of intents alone."""
+    """None if the model has only intents."""
     confidence: float
-    """From 0 to 1, low for text unlike anything learned."""
+    """From 0 to 1, and low for text unlike the training data."""
     in_scope: bool
+    """Whether the confidence reaches the task's threshold."""
     shortened: bool = False
-    """The text is longer than `max_tokens`, and its end was not read."""
+    """Whether the text is longer than `max_tokens`, so that its end was not read."""
     ranking: tuple[Ranked, ...] | None = None
-    """With `top_k`: the best intents, `intent` first."""
+    """The best intents, with `intent` first. None unless `top_k` was given."""
 
     def to_json(self) -> dict[str, Any]:
+        """Return what `everlearn predict` prints. Fields that do not apply are left out."""
         found: dict[str, Any] = {"text": self.text, "task": self.task}
         if self.intent is not None:
             found["intent"] = self.intent
@@ -63,7 +71,7 @@ class Answer:
 
 
 class Serving(Protocol):
-    """The part of a `Method` that answers users."""
+    """The functions of a `Method` that a saved model needs in order to answer."""
 
     def serve(self, texts: Sequence[str], task: str | None) -> list[Prediction]: ...
     def classify(self, texts: Sequence[str]) -> list[str | None]: ...
@@ -72,21 +80,22 @@ class Serving(Protocol):
 
 
 class Answering(ABC):
-    """A model that is ready to answer. Threads may share one: they take turns."""
+    """The base class of loaded models. It is thread-safe, and answers one batch at a time."""
 
     batch = 256
-    """How many utterances of a stream are answered together."""
+    """The number of utterances that are answered together."""
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     @property
     @abstractmethod
-    def serving(self) -> Serving: ...
+    def serving(self) -> Serving:
+        """The object that makes the raw predictions."""
 
     def kept_rows(self) -> dict[str, Rows]:
-        """The training rows that it still holds, by task."""
+        """Return the training rows that the model stores, by task."""
         return {}
 
     @property
@@ -95,7 +104,7 @@ class Answering(ABC):
 
     @property
     def tasks(self) -> dict[str, list[str]]:
-        """Each task's intents; for a model of slots alone, its slot types."""
+        """Each task's intents, or its slot types in a model of slots alone."""
         return {name: list(task.labels) for name, task in self.manifest.tasks.items()}
 
     @overload
@@ -123,10 +132,10 @@ class Answering(ABC):
         threshold: float | None = None,
         top_k: int | None = None,
     ) -> Answer | list[Answer]:
-        """The answer to one utterance, or a list of answers to several.
+        """Return the answer to one utterance, or a list of answers to several.
 
-        Without `task`, the model finds it. `threshold` replaces the calibrated ones. `top_k` adds a
-        ranking of that many intents.
+        Without `task`, the model finds the task. `threshold` replaces the calibrated out-of-scope
+        thresholds. `top_k` adds a ranking of that many intents.
         """
         if isinstance(texts, str):
             return next(self.stream([texts], task, threshold, top_k))
@@ -139,7 +148,7 @@ class Answering(ABC):
         threshold: float | None = None,
         top_k: int | None = None,
     ) -> Iterator[Answer]:
-        """As `predict`, in constant memory."""
+        """Yield the answers of `predict` lazily, in constant memory."""
         if threshold is not None and not 0 <= threshold <= 1:
             raise InputError(f"The threshold must be from 0 to 1, not {threshold}.")
         if top_k is not None and top_k < 1:
@@ -148,7 +157,8 @@ class Answering(ABC):
             raise InputError("top_k ranks intents, and this model has only slots.")
         if isinstance(texts, Mapping) or hasattr(texts, "columns"):
             raise InputError('Give the utterances alone, such as rows["text"].')
-        known, remaining = None if task is None else self.manifest.require_task(task), iter(texts)
+        known = None if task is None else self.manifest.require_task(task)
+        remaining = iter(texts)
         while batch := list(islice(remaining, self.batch)):
             yield from self._answer(batch, known, threshold, top_k)
 
@@ -160,16 +170,19 @@ class Answering(ABC):
                 raise InputError(f"An utterance must be a string, not {text!r:.60}.")
             if _SURROGATE.search(text):
                 raise InputError(f"An utterance holds half of a character: {text!r:.60}.")
-        with self._turn:
+        with self._lock:
             predictions, rankings = self._predict(texts, task, top_k)
             shortened = self.serving.shortened(texts)
         for text, found, ranking, cut in zip(texts, predictions, rankings, shortened, strict=True):
-            learned, given = self.manifest.tasks[found.task], text.strip() and found.confidence
-            confidence = round(adjusted(given or 0.0, found.intent, learned.exponents), DIGITS)
-            least = learned.threshold if threshold is None else threshold
-            in_scope = bool(text.strip()) and confidence >= least
-            ranked = _headed_by(found, ranking) if top_k else None
-            yield Answer(text, *found[:3], confidence, in_scope, cut, ranked)
+            learned, is_blank = self.manifest.tasks[found.task], not text.strip()
+            raw = 0.0 if is_blank else found.confidence or 0.0
+            confidence = round(adjust_confidence(raw, found.intent, learned.exponents), DIGITS)
+            minimum = learned.threshold if threshold is None else threshold
+            in_scope = not is_blank and confidence >= minimum
+            ranked = _answer_first(found, ranking) if top_k else None
+            yield Answer(
+                text, found.task, found.intent, found.slots, confidence, in_scope, cut, ranked
+            )
 
     def _predict(
         self, texts: Sequence[str], task: str | None, top_k: int | None
@@ -179,24 +192,30 @@ class Answering(ABC):
         return found, self.serving.rank(texts, task, top_k) if top_k else [[] for _ in texts]
 
     def _classify(self, texts: Sequence[str]) -> list[Prediction]:
-        """As its stream was scored. Of the tasks that have the intent, the surest answers."""
+        """Classify among the intents of all tasks, as the `class` and `domain` protocols do.
+
+        If several tasks have the predicted intent, the most confident one is reported.
+        """
         intents = self.serving.classify(texts)
-        options: list[list[Prediction]] = [[] for _ in texts]
+        candidates: list[list[Prediction]] = [[] for _ in texts]
         for task, learned in self.manifest.tasks.items():
-            places = [place for place, intent in enumerate(intents) if intent in learned.labels]
-            served = self.serving.serve([texts[place] for place in places], task)
-            for place, found in zip(places, served, strict=True):
-                options[place].append(found._replace(intent=intents[place]))
-        return [max(each, key=lambda found: (found.confidence, found.task)) for each in options]
+            indices = [index for index, intent in enumerate(intents) if intent in learned.labels]
+            served = self.serving.serve([texts[index] for index in indices], task)
+            for index, found in zip(indices, served, strict=True):
+                candidates[index].append(found._replace(intent=intents[index]))
+        return [max(each, key=lambda found: (found.confidence, found.task)) for each in candidates]
 
 
-def adjusted(confidence: float, intent: str | None, exponents: dict[str, float]) -> float:
-    """The confidence in a small intent is raised: see `calibration`."""
+def adjust_confidence(confidence: float, intent: str | None, exponents: dict[str, float]) -> float:
+    """Raise the confidence of an intent with few examples. See `methods/calibration.py`."""
     return float(confidence ** exponents.get(intent or "", 1))
 
 
-def _headed_by(answer: Prediction, ranking: list[Ranked]) -> tuple[Ranked, ...]:
-    """The answer comes first and has the top score, also after a tie or a greedy generation."""
+def _answer_first(answer: Prediction, ranking: list[Ranked]) -> tuple[Ranked, ...]:
+    """Move the predicted intent to the top of a ranking, and leave the scores in their order.
+
+    The two can disagree after a tie, or when the prediction was generated greedily.
+    """
     first, names = (answer.task, str(answer.intent)), [ranked[:2] for ranked in ranking]
     same = [name for name in names if name == first] or [n for n in names if n[1] == first[1]]
     names = [first, *(name for name in names if name not in same[:1])]
@@ -209,7 +228,7 @@ def _headed_by(answer: Prediction, ranking: list[Ranked]) -> tuple[Ranked, ...]:
 def best_columns(
     scores: np.ndarray, columns: Sequence[tuple[str, str]], count: int
 ) -> list[list[Ranked]]:
-    """Each row's highest scores, where `columns` gives each one's task and intent."""
+    """Return the `count` best columns of each row. `columns` gives their tasks and intents."""
     best = (-scores).argsort(1, stable=True)[:, :count]
     return [
         [Ranked(columns[n][0], columns[n][1], float(row[n])) for n in chosen]

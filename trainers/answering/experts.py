@@ -1,4 +1,4 @@
-"""How `modular` answers: a router finds the task, whose expert gives the intent and the slots."""
+"""Inference for `modular`: a router finds the task, and its expert predicts intent and slots."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,64 +19,77 @@ TAGGER_PARTS = ("weights", "bias", "transitions")
 
 
 class Reading(Protocol):
-    """The encoder with its adapters. Features have unit length."""
+    """The encoder with its adapters, in torch or in ONNX. All features have unit length."""
 
-    def frozen(self, texts: Sequence[str]) -> np.ndarray: ...
+    def frozen(self, texts: Sequence[str]) -> np.ndarray:
+        """Return the features of the encoder without any adapter."""
 
     def merged(self, texts: Sequence[str]) -> np.ndarray:
-        """Features through the mean of all tasks' adapters."""
+        """Return the features through the mean of all tasks' adapters."""
 
     def adapted(
         self, task: str, texts: Sequence[str], words: Words
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The texts' features through the task's adapter for intents, and the words' states
-        through that for slots. Either may be given no rows."""
+        """Return the texts' features and the words' hidden states, through the task's adapters.
 
-    def words(self, rows: Sequence[Sequence[str]]) -> Words: ...
+        Texts use the intent adapter and words use the slot adapter. Either may be empty.
+        """
 
-    def shortened(self, texts: Sequence[str]) -> list[bool]: ...
+    def words(self, rows: Sequence[Sequence[str]]) -> Words:
+        """Tokenize utterances that are already split into words."""
+
+    def shortened(self, texts: Sequence[str]) -> list[bool]:
+        """Return whether each text is truncated."""
 
 
 class Expert(NamedTuple):
-    """What answers for one task."""
+    """The heads and the tagger of one task."""
 
     intents: list[str]
-    """In the order of the heads' columns. For slots alone, there is one, with no name."""
+    """The intents in the order of the heads' columns. A model of slots alone has one unnamed one.
+    """
     frozen: KernelHead
-    """Gives the confidence, and its anchors to the router."""
+    """The head on frozen features. It gives the confidence, and the router uses its anchors."""
     adapted: KernelHead | None = None
-    """Chooses the intent."""
+    """The head on adapted features, which chooses the intent."""
     tagger: Tagger | None = None
 
 
 @dataclass
 class Experts:
+    """The experts of all tasks, and the router that chooses between them."""
+
     read: Reading
     target: Target
     sharpness: float
     ridge: float
     tasks: dict[str, Expert] = field(default_factory=dict)
     router: KernelHead | LocalKernelHead | None = None
-    """One head over the intents of all tasks, on frozen features. Unless one was fitted, it is
-    solved around each utterance."""
+    """A head over the intents of all tasks, on frozen features.
+
+    If none was fitted, a `LocalKernelHead` is made on first use.
+    """
     merged: KernelHead | None = None
-    """Under `class` and `domain`: one head over all labels."""
+    """Under the `class` and `domain` protocols, the head over all labels."""
 
     @property
     def columns(self) -> list[tuple[str, str]]:
-        """The router's. Sorted, so that the order of learning does not matter."""
+        """The router's (task, intent) columns, sorted so that the task order does not matter."""
         return [(task, name) for task in sorted(self.tasks) for name in self.tasks[task].intents]
 
     def anchors(self) -> tuple[np.ndarray, np.ndarray]:
-        """Those of all frozen heads, and the router's column for each."""
+        """Return the anchors of all frozen heads, and the router's column for each anchor."""
         experts = [self.tasks[task] for task in sorted(self.tasks)]
-        firsts = np.cumsum([0, *(len(expert.intents) for expert in experts)])
-        labels = [each.frozen.labels + first for each, first in zip(experts, firsts, strict=False)]
+        offsets = np.cumsum([0, *(len(expert.intents) for expert in experts)])
+        labels = [
+            each.frozen.labels + offset for each, offset in zip(experts, offsets, strict=False)
+        ]
         return np.concatenate([each.frozen.anchors for each in experts]), np.concatenate(labels)
 
     # Answering
 
     def predict(self, texts: Sequence[str], task: str) -> list[Prediction]:
+        """Predict the intents and slots of texts whose task is known, without a confidence."""
         if not texts:
             return []
         expert, count = self.tasks[task], len(texts)
@@ -92,33 +105,42 @@ class Experts:
         return [Prediction(task, *pair) for pair in zip(intents, slots, strict=True)]
 
     def serve(self, texts: Sequence[str], task: str | None) -> list[Prediction]:
-        """Two passes through the encoder, however many tasks there are.
+        """Predict with a confidence. Without `task`, the router finds it.
 
-        The confidence is the frozen head's. An adapter pulls any text towards some
-        intent, and has seen every training row, so that none could calibrate it.
+        It takes two passes through the encoder, however many tasks there are. The confidence comes
+        from the frozen head: an adapter pulls any text towards some intent, and it was trained on
+        every row, so no unseen rows would be left to calibrate it.
         """
         if not texts:
             return []
         features, found = self.read.frozen(texts), {}
-        for name, places in self._routed(features, task):
-            guesses = self.predict([texts[place] for place in places], name)
-            sure = self.tasks[name].frozen.confidence(features[places]).tolist()
-            for place, guess, confidence in zip(places, guesses, sure, strict=True):
-                found[place] = guess._replace(confidence=confidence)
-        return [found[place] for place in range(len(texts))]
+        for name, indices in self._route(features, task):
+            predictions = self.predict([texts[index] for index in indices], name)
+            confidences = self.tasks[name].frozen.confidence(features[indices]).tolist()
+            for index, prediction, confidence in zip(
+                indices, predictions, confidences, strict=True
+            ):
+                found[index] = prediction._replace(confidence=confidence)
+        return [found[index] for index in range(len(texts))]
 
     def scores(self, texts: Sequence[str], task: str) -> np.ndarray:
+        """Return the adapted head's scores, with shape [texts, intents of the task]."""
         head = self.tasks[task].adapted
         assert head
         return head(self.read.adapted(task, texts, Words([], []))[0])
 
     def classify(self, texts: Sequence[str]) -> list[str | None]:
+        """Predict an intent from among those of all tasks."""
         if not (self.merged and texts):
             return [found.intent for found in self.serve(texts, None)]
         return [ranking[0].intent for ranking in self.rank(texts, None, 1)]
 
     def rank(self, texts: Sequence[str], task: str | None, count: int) -> list[list[Ranked]]:
-        """Without a task, by the router. The routed task's own head reorders that task's places."""
+        """Return the `count` best intents for each text.
+
+        Without a task, the router's scores rank the intents of all tasks. The scores of the winning
+        task's intents are then reassigned in the order that its own head gives them.
+        """
         if task is None and self.merged:
             owners = {name: (owner, name) for owner, name in reversed(self.columns)}
             labels = [owners[name] for name in sorted(owners)]
@@ -129,29 +151,29 @@ class Experts:
             return best_columns(self.scores(texts, task), own, count)
         features, columns = self.read.frozen(texts), self.columns
         scores = self._router_scores(features)
-        for name, places in self._winners(scores):
-            block = np.ix_(places, [n for n, (owner, _) in enumerate(columns) if owner == name])
-            ranks = self.scores([texts[place] for place in places], name).argsort(1).argsort(1)
+        for name, indices in self._group_by_best_task(scores):
+            block = np.ix_(indices, [n for n, (owner, _) in enumerate(columns) if owner == name])
+            ranks = self.scores([texts[index] for index in indices], name).argsort(1).argsort(1)
             scores[block] = np.take_along_axis(np.sort(scores[block]), ranks, 1)
         return best_columns(scores, columns, count)
 
     def shortened(self, texts: Sequence[str]) -> list[bool]:
         return self.read.shortened(texts)
 
-    def _routed(self, features: np.ndarray, task: str | None) -> Iterator[tuple[str, list[int]]]:
-        """Each task that some rows go to, and those rows."""
+    def _route(self, features: np.ndarray, task: str | None) -> Iterator[tuple[str, list[int]]]:
+        """Yield each task that texts are routed to, with the indices of those texts."""
         if task or len(self.tasks) == 1:
             return iter([(task or next(iter(self.tasks)), list(range(len(features))))])
-        return self._winners(self._router_scores(features))
+        return self._group_by_best_task(self._router_scores(features))
 
-    def _winners(self, scores: np.ndarray) -> Iterator[tuple[str, list[int]]]:
-        """Each task that has the router's best score for some rows, and those rows."""
+    def _group_by_best_task(self, scores: np.ndarray) -> Iterator[tuple[str, list[int]]]:
+        """Group the rows of the router's scores by the task that has their highest score."""
         names = sorted(self.tasks)
         ends = np.cumsum([len(self.tasks[name].intents) for name in names])
-        places = defaultdict(list)
-        for place, owner in enumerate(ends.searchsorted(scores.argmax(1), "right")):
-            places[names[owner]].append(place)
-        return iter(places.items())
+        indices = defaultdict(list)
+        for index, owner in enumerate(ends.searchsorted(scores.argmax(1), "right")):
+            indices[names[owner]].append(index)
+        return iter(indices.items())
 
     def _router_scores(self, features: np.ndarray) -> np.ndarray:
         self.router = self.router or LocalKernelHead(*self.anchors(), self.sharpness, self.ridge)
@@ -160,6 +182,7 @@ class Experts:
     # Saving
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """Return the arrays of all heads and taggers, by the names under which they are saved."""
         parts: dict[str, Any] = {"merged": self.merged}
         parts["router"] = self.router if isinstance(self.router, KernelHead) else None
         for task, expert in self.tasks.items():
@@ -177,6 +200,8 @@ class Experts:
     def restore(
         self, arrays: Arrays, intents: Mapping[str, list[str]], slot_types: Mapping[str, list[str]]
     ) -> None:
+        """Rebuild the heads and taggers from what `arrays` and `slot_types` returned."""
+
         def head(name: str) -> KernelHead | None:
             if f"{name}/weights" not in arrays:
                 return None

@@ -1,23 +1,27 @@
-"""Kernel ridge regression onto one-hot labels, as it answers. `modular/kernel.py` fits it."""
+"""Inference for kernel ridge regression onto one-hot labels. `modular/kernel.py` fits it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 CHUNK_ROWS = 2048
-LOCAL_ANCHORS, LOCAL_ROWS = 128, 32
+LOCAL_ANCHORS = 128
+"""The number of nearest anchors on which a local head solves its regression."""
+LOCAL_CHUNK_ROWS = 32
 
 
 @dataclass(frozen=True)
 class KernelHead:
-    """Scores unit-length features: near 1 for a row's own class, near 0 for the others."""
+    """A classifier of unit-length features. Its scores are near 1 for the right class, else 0."""
 
     anchors: np.ndarray
     """The features of training rows."""
     labels: np.ndarray
     """The class of each anchor."""
     weights: np.ndarray
+    """The regression's dual coefficients, with shape [anchors, classes]."""
     sharpness: float
+    """The inverse width of the Gaussian kernel."""
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         parts = _chunks(features, CHUNK_ROWS)
@@ -32,7 +36,7 @@ class KernelHead:
 
 @dataclass(frozen=True)
 class LocalKernelHead:
-    """The same regression, solved for each row on its nearest anchors. It needs no fitting."""
+    """Kernel ridge regression that is solved for each row on its nearest anchors, with no fit."""
 
     anchors: np.ndarray
     labels: np.ndarray
@@ -40,7 +44,7 @@ class LocalKernelHead:
     ridge: float
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        return np.concatenate([self._solve(part) for part in _chunks(features, LOCAL_ROWS)])
+        return np.concatenate([self._solve(part) for part in _chunks(features, LOCAL_CHUNK_ROWS)])
 
     def _solve(self, rows: np.ndarray) -> np.ndarray:
         kernels, count = kernel(rows, self.anchors, self.sharpness), len(self.anchors)
@@ -55,7 +59,7 @@ class LocalKernelHead:
 
 
 def kernel(rows: np.ndarray, anchors: np.ndarray, sharpness: float) -> np.ndarray:
-    """The Gaussian kernel, as a function of the cosine."""
+    """Return the Gaussian kernel of unit-length vectors: exp(sharpness * (cosine - 1))."""
     cosines = rows @ anchors.swapaxes(-1, -2)
     cosines -= 1
     cosines *= sharpness
@@ -63,8 +67,10 @@ def kernel(rows: np.ndarray, anchors: np.ndarray, sharpness: float) -> np.ndarra
 
 
 def confidence(scores: np.ndarray, kernels: np.ndarray) -> np.ndarray:
-    """The geometric mean of the best score, and of the kernel with the nearest anchor: far from
-    every anchor, a score is an extrapolation."""
+    """Return the geometric mean of the best score and the kernel value of the nearest anchor.
+
+    The second factor is needed because a score is unreliable far from every anchor.
+    """
     return np.sqrt((scores.max(1) * kernels.max(1)).clip(0, 1))
 
 

@@ -1,4 +1,4 @@
-"""Text as a tokenizer is given it."""
+"""The preprocessing of text before it is tokenized."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Wording:
-    """What is done to every text first."""
+    """Optionally adds a prompt to texts, lowers their case and spells out their emoji."""
 
     prompt: str = ""
     lower_case: bool = False
@@ -19,14 +19,15 @@ class Wording:
         return [prompt + self.spelled(text) for text in texts]
 
     def spelled(self, text: str) -> str:
+        """Preprocess a text or a word, without adding the prompt."""
         text = spell_emoji(text) if self.spells_emoji else text
         return text.lower() if self.lower_case else text
 
 
 def spell_emoji(text: str) -> str:
-    """The text with each emoji as its English name, without a skin tone.
+    """Replace each emoji with its English name, without the skin tone.
 
-    An encoder's vocabulary has one unknown token for all of them, which swallows an adjoining word.
+    Otherwise an encoder reads every emoji, and any word that touches it, as the unknown token.
     """
     if text.isascii():
         return text

@@ -1,32 +1,49 @@
-"""Out-of-scope thresholds, from the confidence in rows that a model has not learned."""
+"""Calibrates a task's out-of-scope threshold from the confidences on held-out rows.
+
+Streams hold out dev rows (`stream/evaluation.py`), and `everlearn learn` holds out training rows.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from trainers.answering.answers import adjusted
+from trainers.answering.answers import adjust_confidence
 from trainers.data.near_duplicates import effective_sizes
+from trainers.data.targets import classes_of
 from trainers.data.task import Example, Rows
 from trainers.methods.abilities import Confidences
 from trainers.methods.base import Method
+from trainers.store.manifest import Learned
 
 REJECTED_SHARE = 0.05
-"""The share of in-scope utterances that the out-of-scope threshold turns away."""
+"""The share of in-scope utterances that the out-of-scope threshold rejects."""
 AMPLE_ROWS = 20
+"""An intent with at least this many distinct rows is never treated as small."""
 
 
-def threshold(confidences: Confidences, exponents: dict[str, float]) -> float:
-    """The confidence under which to call text out of scope."""
-    values = [adjusted(value, intent, exponents) for intent, value in confidences]
-    return float(np.quantile(values, REJECTED_SHARE, method="lower")) if values else 0.0
+def calibrate(method: Method, rows: Rows, held_out: Confidences) -> Learned:
+    """Return a task's labels, out-of-scope threshold and confidence exponents.
+
+    `rows` are its training rows, and `held_out` has the confidences on rows that the method had
+    not seen. Without any of those, the threshold is 0.
+    """
+    target, exponents = method.context.target, _small_intent_exponents(method, rows)
+    values = [adjust_confidence(value, intent, exponents) for intent, value in held_out]
+    return Learned(
+        labels=sorted(classes_of(rows, target)),
+        slot_types=sorted(classes_of(rows, "slots")) if target == "both" else [],
+        threshold=float(np.quantile(values, REJECTED_SHARE, method="lower")) if values else 0.0,
+        exponents=exponents,
+    )
 
 
-def small_intent_exponents(method: Method, rows: Rows) -> dict[str, float]:
-    """The power, below 1, to which the confidence in each of a task's small intents is raised.
+def _small_intent_exponents(method: Method, rows: Rows) -> dict[str, float]:
+    """Return, for each small intent, the exponent below 1 that is applied to its confidence.
 
-    An unseen utterance lies farther from two examples than from a hundred, so one threshold would
-    turn a small intent away. An intent is small if it has fewer than `AMPLE_ROWS`, and fewer than
-    half of what the average row's intent has. A balanced task has none.
+    An unseen utterance lies farther from two examples than from a hundred, so one shared threshold
+    would reject a small intent too often. An intent is small if it has fewer rows than
+    `AMPLE_ROWS`, and fewer than half as many as the average row's intent. A balanced task has no
+    small intent.
     """
     if method.context.target == "slots":
         return {}
@@ -37,5 +54,6 @@ def small_intent_exponents(method: Method, rows: Rows) -> dict[str, float]:
 
 
 def served_confidences(method: Method, task: str, rows: Sequence[Example]) -> Confidences:
+    """Return the predicted intent and the confidence for each row, with the task given."""
     found = method.serve([row.text for row in rows], task)
     return [(prediction.intent, prediction.confidence or 0.0) for prediction in found]

@@ -1,1 +1,1 @@
-"""What is kept: atomic files, learned state, the cache, and model folders."""
+"""Persistence: atomic file storage, learned state, the cache and model folders."""

@@ -1,4 +1,4 @@
-"""A model folder's own copy of its backbone: safetensors and JSON, and never a pickle."""
+"""Copies a backbone into a model folder as safetensors and JSON files, never as a pickle."""
 
 import os
 import re
@@ -24,7 +24,7 @@ SENTENCE_FILES = (
 
 
 def copy_backbone(backbone: Backbone, copy: Path) -> None:
-    """Copy it, whatever form it came in."""
+    """Copy a backbone into the new folder `copy`, converting pickled weights to safetensors."""
     copy.mkdir()
     for pattern in FILES:
         for file in backbone.folder.glob(pattern):
@@ -33,8 +33,8 @@ def copy_backbone(backbone: Backbone, copy: Path) -> None:
         backbone.load_tokenizer().save_pretrained(copy)
     if not any(copy.glob("*.safetensors")):
         weights = torch.load(backbone.folder / "pytorch_model.bin", "cpu", weights_only=True)
-        apart = {name: tensor.contiguous().clone() for name, tensor in weights.items()}
-        (copy / "model.safetensors").write_bytes(safetensors.torch.save(apart, {"format": "pt"}))
+        unshared = {name: tensor.contiguous().clone() for name, tensor in weights.items()}
+        (copy / "model.safetensors").write_bytes(safetensors.torch.save(unshared, {"format": "pt"}))
     if not backbone.is_causal or any(backbone.folder.glob("*_Pooling")):
         _write_sentence_files(backbone, SentenceConfig.of(backbone), copy)
     for name in copied_files(copy):
@@ -43,12 +43,18 @@ def copy_backbone(backbone: Backbone, copy: Path) -> None:
 
 
 def copy_pretrained(name: str, revision: str, copy: Path) -> None:
-    """The code saved in MLflow's models calls this, so it must keep its name and its place."""
+    """Find a backbone by its name and revision, and copy it.
+
+    Models that were logged to MLflow call this function, so it must not be renamed or moved.
+    """
     copy_backbone(Backbone.find(name, revision), copy)
 
 
 def _write_sentence_files(backbone: Backbone, config: SentenceConfig, copy: Path) -> None:
-    """In the layout of sentence-transformers, with even a default way of pooling written down."""
+    """Write the pooling, dense layers and prompt in the layout of sentence-transformers.
+
+    The pooling mode is written even if it is the default one.
+    """
     store, modules = Store(str(copy)), [{"type": "Pooling", "path": "1_Pooling"}]
     pooling = {"pooling_mode": config.pooling, "include_prompt": config.pools_prompt}
     store.write_json("1_Pooling/config.json", pooling)
@@ -65,12 +71,13 @@ def _write_sentence_files(backbone: Backbone, config: SentenceConfig, copy: Path
 
 
 def copied_files(copy: Path) -> list[str]:
+    """Return the relative paths of the files in a backbone's copy."""
     files = (file for pattern in FILES + SENTENCE_FILES for file in copy.glob(pattern))
     return sorted(file.relative_to(copy).as_posix() for file in files)
 
 
 def check_copy(backbone: Backbone) -> None:
-    """Raise if it is incomplete, or would send transformers to weights that could be a pickle."""
+    """Raise `InputError` if the copy is incomplete, or could make transformers load a pickle."""
     named = [*backbone.weight_files, backbone.config.get("transformers_weights") or "a.safetensors"]
     for kind, folder in SentenceConfig.of(backbone).layers:
         if kind == "Dense" and not (backbone.folder / folder / "model.safetensors").is_file():

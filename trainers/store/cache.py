@@ -1,6 +1,5 @@
-"""Work that does not depend on the task order, done once and shared between streams."""
+"""A cache for work that does not depend on the task order, so that streams can share it."""
 
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -9,31 +8,36 @@ import torch
 from torch import Tensor
 
 from trainers.hashing import digest
+from trainers.store.state import crc32
 from trainers.store.stopwatch import Costs, Stopwatch
 from trainers.store.storage import Store
 
 Tensors = dict[str, Tensor]
 CHECKSUM, COST = "everlearn.checksum", "everlearn.seconds/"
-"""The names of what a file holds besides the caller's tensors."""
+"""The name of a cache file's checksum, and the prefix of the names of its timings."""
 
 
 @dataclass(frozen=True)
 class Cache:
-    """Tensors by key. The store is particular to the code, the backbone and the kind of device."""
+    """Caches tensors by key, or only computes them if it has no store.
+
+    Each combination of code, backbone, precision and kind of device needs a store of its own.
+    """
 
     store: Store | None = None
     waiting: Callable[[], None] = lambda: None
+    """Called every second while another process computes the entry that is needed."""
     trained: set[str] = field(default_factory=set, compare=False)
-    """The files used so far that came from training."""
+    """The names of the entries used so far that were marked as `trained`."""
     stopwatch: Stopwatch = field(default_factory=Stopwatch, compare=False)
 
     def get(
         self, kind: str, key: object, compute: Callable[[], Tensors], trained: bool = False
     ) -> Tensors:
-        """What `compute` returns, on the CPU. `key` is JSON-like and covers all that it reads.
+        """Return the cached result of `compute`, on the CPU. A missing or damaged one is computed.
 
-        What is `trained` is particular to some settings, and is deleted when they lose a sweep.
-        A damaged file is computed again.
+        `key` must be JSON-serialisable and identify every input of `compute`. Set `trained` if the
+        result depends on training settings, so that a sweep deletes it when those settings lose.
         """
         if self.store is None:
             return _on_cpu(compute())
@@ -71,6 +75,5 @@ def _unpack(data: bytes) -> tuple[Tensors, Costs]:
 def _checksum(tensors: Tensors) -> int:
     value = 0
     for name in sorted(tensors):
-        if tensors[name].numel():
-            value = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().data, value)
+        value = crc32(tensors[name], value)
     return value

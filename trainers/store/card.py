@@ -1,4 +1,4 @@
-"""The model card in a folder's README. It is no part of the model, and nothing reads it."""
+"""Writes the model card into a model folder's README. Loading a model never reads it."""
 
 import re
 from contextlib import suppress
@@ -16,19 +16,20 @@ CHANGED = (
 
 
 def write_card(folder: Store, scores: str, sources: str) -> bool:
-    """False if the README is the user's own, which is then left alone."""
+    """Write the model card. Return False, and change nothing, if the user wrote the README."""
     if not folder.exists(CARD):
         folder.write(CARD, f"{START}\n{END}\n".encode())
     return _replace(folder, END, f"{scores}\n\n{SOURCES}\n\n{sources}")
 
 
 def withdraw_scores(folder: Store) -> None:
-    """They were those of another model. The credits and licences stay."""
-    with suppress(OSError):  # the model is saved, whatever becomes of its card
+    """Remove the scores from the card of a model that has changed, and keep the sources."""
+    with suppress(OSError):  # the model is already saved, so this must not fail the command
         _replace(folder, SOURCES, CHANGED)
 
 
 def _replace(folder: Store, until: str, text: str) -> bool:
+    """Replace the README's text between `START` and `until`. Return whether both were found."""
     pattern = f"(?<={re.escape(START)}).*?(?={re.escape(until)})".encode()
     new = f"\n\n{text}\n\n".encode()
     card, found = re.subn(

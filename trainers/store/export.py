@@ -1,39 +1,48 @@
-"""A finished stream as a model folder. No method's code is run."""
+"""Converts a finished stream to a model folder, without running any method's code."""
 
 import dataclasses
 from collections.abc import Collection
 
 from trainers.errors import InputError
 from trainers.models.backbone import Backbone
-from trainers.store.folder import Folder, Location
-from trainers.store.manifest import DIGITS, Learned, Manifest
+from trainers.store.folder import Folder
+from trainers.store.manifest import DIGITS, Learned, Location, Manifest
 from trainers.store.state import State
 from trainers.store.storage import Store
 from trainers.stream.record import Record
 
 
-def finished_record(source: Store) -> Record:
-    """That of the stream in this folder, if it has a model to export."""
+def read_record(source: Store) -> Record:
+    """Return the record in a stream's folder. Raises `InputError` if there is none."""
     record = Record.read(source)
     if record is None:
         raise InputError(f"There is no stream in {source.root}{source.folder}.")
+    return record
+
+
+def export_stream(source: Store, model_dir: Location) -> Manifest:
+    """Write the model of the stream in the folder `source` to `model_dir`."""
+    return export_record(read_record(source), source, model_dir)
+
+
+def export_record(
+    record: Record,
+    source: Store,
+    model_dir: Location,
+    replace: bool = False,
+    row_keys: Collection[str] = (),
+) -> Manifest:
+    """Export a stream whose record has already been read from the folder `source`.
+
+    Another model in `model_dir` is an error, unless `replace` is set. The training rows under
+    `row_keys` in the state are left out, and the exported model can then only predict.
+    """
     if not record.finished:
         raise InputError("That stream has not finished. Run its command again to finish it.")
     if not record.has_state(source):
         raise InputError(
             "That stream's weights were not kept: a sweep, and `clean`, keep those of the best."
         )
-    return record
-
-
-def export_stream(
-    source: Store, model_dir: Location, replace: bool = False, row_keys: Collection[str] = ()
-) -> Manifest:
-    """`source` is the stream's folder. Another model in `model_dir` is kept, unless `replace`.
-
-    The rows under `row_keys` of its state are left out, and the model then only answers.
-    """
-    record = finished_record(source)
     spec, folder = record.spec, Folder(model_dir)
     state = State.load(source, record.state_name, record.state_digests)
     manifest = _manifest(record, state)

@@ -1,4 +1,4 @@
-"""The format number of records, jobs and model folders, and reading those of older formats."""
+"""The format numbers of stored JSON documents, and the upgrade of documents in older formats."""
 
 import json
 from typing import Any, Literal
@@ -7,21 +7,25 @@ from trainers.errors import InputError
 from trainers.hashing import digest
 
 FORMAT = 2
-Kind = Literal["record", "job", "model"]
+"""The current format of records, jobs and model folders."""
+PACKED_FORMAT = 1
+Kind = Literal["record", "job", "model", "packed"]
 
 
 def read_document(data: bytes, kind: Kind, place: object) -> dict[str, Any]:
-    """A stored JSON document, in today's format. `place` is for the message.
+    """Parse a stored JSON document, and upgrade it to the current format of its kind.
 
-    Raises `InputError` if a later version wrote it, and `ValueError` if it is no such document.
+    Raises `InputError`, which names `place`, if a later version of Everlearn wrote it. Raises
+    `ValueError` if it is not JSON or has no format number.
     """
     document = json.loads(data)
     number = document.get("format") if isinstance(document, dict) else None
     if not isinstance(number, int) or number < 1:
         raise ValueError("it has no format number")
-    if number > FORMAT:
+    current = PACKED_FORMAT if kind == "packed" else FORMAT
+    if number > current:
         raise InputError(f"{place} was written by a later Everlearn: upgrade to open it.")
-    return upgrade_from_1(document, kind) if number == 1 else document
+    return upgrade_from_1(document, kind) if number < current else document
 
 
 def upgrade_from_1(document: dict[str, Any], kind: Kind) -> dict[str, Any]:
@@ -29,12 +33,12 @@ def upgrade_from_1(document: dict[str, Any], kind: Kind) -> dict[str, Any]:
     if kind == "record":
         # This comes first: the key is the digest of the spec exactly as it was stored.
         document["key"] = digest(document["spec"])
-        # It took bfloat16 on a GPU, unless that was too old.
+        # Format 1 used bfloat16 on every GPU that supported it.
         document["spec"]["precision"] = (
             "bfloat16" if document.get("device") == "cuda" else "float32"
         )
         document["pooling_only"] = True
     if kind == "job":
-        # Its `benchmark` cannot tell: a user's file may be named like a built-in one.
+        # Assume the user's own data, since a user's file may have a built-in benchmark's name.
         document["built_in"] = False
     return document | {"format": FORMAT}

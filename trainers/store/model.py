@@ -1,4 +1,4 @@
-"""A loaded model, and its answers."""
+"""Loads a model folder as a torch model."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -18,7 +18,7 @@ from trainers.store.manifest import MANIFEST, Location, Manifest
 
 
 class Model(Answering):
-    """A model folder's method, in torch."""
+    """A method with its learned state and its manifest. It can predict and be trained further."""
 
     def __init__(
         self,
@@ -28,10 +28,10 @@ class Model(Answering):
         method: str | None = None,
         precision: str = "float32",
     ) -> None:
-        """A model that has learned nothing yet. `method` is the reference that the user gave."""
+        """Create an untrained model. `method` is the user's reference to a method of their own."""
         super().__init__(manifest)
-        self._kind = _trusted_method(manifest, method)
-        manifest.plugin = plugin_digest(self._kind)
+        self._method_class = _trusted_method(manifest, method)
+        manifest.plugin = plugin_digest(self._method_class)
         where = _device(device)
         self.precision = resolve_precision(precision, device)
         dtype = DTYPES[self.precision]
@@ -60,13 +60,13 @@ class Model(Answering):
                     model.method.restore(state)
                 return model
             except InputError:
-                if folder.manifest() == manifest:  # or else it was replaced as we read it
+                if folder.manifest() == manifest:  # if it was replaced meanwhile, try again
                     raise
 
     def reset(self) -> None:
-        """Start again with a method that has learned nothing."""
-        settings = self._kind.Settings.parse(self.manifest.settings)
-        self.method = initialise(self._kind, settings, self._context)
+        """Replace the method with an untrained one."""
+        settings = self._method_class.Settings.parse(self.manifest.settings)
+        self.method = initialise(self._method_class, settings, self._context)
 
     @property
     def serving(self) -> Serving:
@@ -83,27 +83,33 @@ class Model(Answering):
 
 
 def _trusted_method(manifest: Manifest, given: str | None) -> type[Method]:
-    """A folder may name an installed method, but only the user may name code to import."""
+    """Return the model's method class.
+
+    A manifest may name an installed method, but only the user may name a file or module to import.
+    """
     place, _, name = manifest.method.rpartition(":")
     if place and ":" not in (given or ""):
         raise InputError(
             f"This model needs the method {manifest.method}, and code that a model names is never "
             f"run. If you trust that code, name it yourself: --method FILE.py:{name}"
         )
-    kind = find_method(given or name)
-    if kind.name.lower() != name.lower():
-        raise InputError(f"This model's method is {name}, not {kind.name}.")
-    return kind
+    method_class = find_method(given or name)
+    if method_class.name.lower() != name.lower():
+        raise InputError(f"This model's method is {name}, not {method_class.name}.")
+    return method_class
 
 
-def _check_plugin(folder: Folder, manifest: Manifest, kind: type[Method]) -> None:
-    """An edited method would give other answers from the same state."""
-    if manifest.plugin not in (None, plugin_digest(kind)):
+def _check_plugin(folder: Folder, manifest: Manifest, method_class: type[Method]) -> None:
+    """Refuse a user's method whose code has changed, because it could give different answers."""
+    if manifest.plugin not in (None, plugin_digest(method_class)):
         copy = folder.plugin_copy(manifest)
-        original = f"--method {copy}:{kind.name}" if copy.is_file() else "the version that made it"
+        original = (
+            f"--method {copy}:{method_class.name}" if copy.is_file() else "the version that made it"
+        )
         raise InputError(
-            f"The code of {kind.name} has changed since it made this model. Use {original}. To "
-            f'accept the answers of the new code, delete the line "plugin" from {MANIFEST}.'
+            f"The code of {method_class.name} has changed since it made this model. "
+            f"Use {original}. To accept the answers of the new code, "
+            f'delete the line "plugin" from {MANIFEST}.'
         )
 
 

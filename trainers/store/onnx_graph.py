@@ -1,6 +1,6 @@
-"""`modular`'s encoder as one ONNX graph, which takes an adapter's weights as inputs.
+"""Exports `modular`'s encoder as one ONNX graph, which takes an adapter's weights as inputs.
 
-The rows of a batch have one length, so it needs no mask.
+All rows of a batch must have the same length, so the graph needs no attention mask.
 """
 
 import copy
@@ -22,9 +22,11 @@ from trainers.store.int8 import Ranges, observing, quantise
 
 
 class Graph(nn.Module):
-    def __init__(self, read: Reader, ranges: Ranges) -> None:
+    """The module that is exported: a copy of the encoder, quantised if `ranges` has any entry."""
+
+    def __init__(self, reader: Reader, ranges: Ranges) -> None:
         super().__init__()
-        encoder, self.read = read.encoder, read
+        encoder, self.reader = reader.encoder, reader
         if unknown := set(encoder.sentence.pooling) - {"mean", "cls"}:
             raise InputError(f"A backbone that pools by {min(unknown)} cannot be packed.")
         self.model, self.dense = copy.deepcopy(encoder.model), encoder.dense
@@ -34,8 +36,11 @@ class Graph(nn.Module):
             quantise(self.model, ranges)
 
     def forward(self, ids: Tensor, downs: list[Tensor], ups: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """Each row's features, and what a tagger reads of each token."""
-        read, skipped = self.read, self.read.encoder.skipped
+        """Return each row's features, and each token's input to the tagger.
+
+        `downs` and `ups` hold the adapter's down and up projections for each layer.
+        """
+        reader, skipped = self.reader, self.reader.encoder.skipped
         parts = zip(layers_of(self.model), self.adapted, downs, ups, strict=True)
         hooks = [
             layer.get_submodule(name).register_forward_hook(partial(_adapt, down, up))
@@ -45,40 +50,44 @@ class Graph(nn.Module):
         for hook in hooks:
             hook.remove()
         states = [*output.hidden_states[:-1], output.last_hidden_state]
-        first, middle, last = (states[layer][:, skipped:] for layer in (0, read.middle, -1))
-        modes = read.encoder.sentence.pooling
+        first, middle, last = (states[layer][:, skipped:] for layer in (0, reader.middle, -1))
+        modes = reader.encoder.sentence.pooling
         final = self.dense(
             torch.cat([last[:, 0] if m == "cls" else last.mean(1) for m in modes], 1)
         )
-        features = read.weighted(torch.cat([first.mean(1), middle.mean(1), final], 1))
-        return features, read.tagged([each.flatten(0, 1) for each in states], slice(None))
+        features = reader.weighted(torch.cat([first.mean(1), middle.mean(1), final], 1))
+        return features, reader.tagged([each.flatten(0, 1) for each in states], slice(None))
 
 
-def export_graph(read: Reader, calibrate: Callable[[], object] | None) -> bytes:
-    """Its inputs are `ids`, then `down0` and on, then `up0` and on.
+def export_graph(reader: Reader, calibrate: Callable[[], object] | None) -> bytes:
+    """Return the serialised graph. Its inputs are `ids`, `down0`, `down1`, ..., `up0`, `up1`, ...
 
-    With `calibrate`, it is in int8, scaled to the activations that occur while that is called.
+    With `calibrate`, the graph is in int8, scaled to the activations that occur during that call.
     """
-    with observing(read.encoder.model) as ranges:
+    with observing(reader.encoder.model) as ranges:
         if calibrate:
             calibrate()
-    depth, width, free = read.encoder.depth, read.encoder.hidden_width, torch.export.Dim.DYNAMIC
+    depth, width, dynamic = (
+        reader.encoder.depth,
+        reader.encoder.hidden_width,
+        torch.export.Dim.DYNAMIC,
+    )
     downs, ups = ([torch.zeros(shape) for _ in range(depth)] for shape in [(width, 3), (3, width)])
-    graph = Graph(read, ranges).eval()
+    graph = Graph(reader, ranges).eval()
     try:
-        with _quietly():
+        with _without_warnings():
             program = torch.onnx.export(
                 graph,
-                (torch.full((4, read.encoder.skipped + 5), 5), downs, ups),
+                (torch.full((4, reader.encoder.skipped + 5), 5), downs, ups),
                 input_names=[
                     "ids",
                     *(f"{name}{n}" for name in ("down", "up") for n in range(depth)),
                 ],
                 output_names=["features", "states"],
                 dynamic_shapes=(
-                    {0: free, 1: free},
-                    [{1: free}] * depth,
-                    [{0: free}] * depth,
+                    {0: dynamic, 1: dynamic},
+                    [{1: dynamic}] * depth,
+                    [{0: dynamic}] * depth,
                 ),
                 verbose=False,
             )
@@ -87,12 +96,13 @@ def export_graph(read: Reader, calibrate: Callable[[], object] | None) -> bytes:
         raise InputError(f"This model's backbone cannot be written as ONNX ({cause}).") from error
     assert program
     model = program.model_proto
-    for node in model.graph.node:  # it would hold the paths of this machine's source files
+    for node in model.graph.node:  # the metadata holds the paths of this machine's source files
         del node.metadata_props[:]
     return model.SerializeToString()
 
 
 def adapter_inputs(modules: PrefixAdapter) -> dict[str, np.ndarray]:
+    """Return an adapter's weights by the names of the graph's inputs."""
     return {
         f"{name}{layer}": getattr(adapter, name).weight.detach().T.numpy()
         for layer, adapter in enumerate(modules.adapters)
@@ -105,7 +115,7 @@ def _adapt(down: Tensor, up: Tensor, module: nn.Module, inputs: object, hidden: 
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def _without_warnings() -> Iterator[None]:
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

@@ -1,6 +1,7 @@
-"""What a method has learned, as safetensors and JSON. Nothing is ever pickled."""
+"""Saves and loads what a method has learned, as safetensors and JSON. Nothing is pickled."""
 
 import json
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -21,19 +22,25 @@ ZERO_TAIL = bytes(4096)
 
 @dataclass
 class State:
+    """What a method has learned: named tensors, and other values that JSON can hold."""
+
     tensors: dict[str, Tensor] = field(default_factory=dict)
     data: dict[str, Any] = field(default_factory=dict)
-    """Plain JSON values."""
 
     def put(self, name: str, module: nn.Module) -> None:
-        """Add a module's parameters and buffers, but for those that the backbone supplies."""
+        """Add a module's parameters and buffers, except for the backbone's frozen tensors."""
         for key, tensor in _tensors(module).items():
             if tensor.requires_grad or not _is_pretrained(tensor):
-                is_buffer = not isinstance(tensor, nn.Parameter)  # which may share its memory
+                is_buffer = not isinstance(
+                    tensor, nn.Parameter
+                )  # buffers may share memory: copy them
                 self.tensors[f"{name}/{key}"] = tensor.detach().to(copy=is_buffer)
 
     def fill(self, name: str, module: nn.Module) -> None:
-        """Copy what `put` added back. The module must have the same parts, but for buffers."""
+        """Copy the tensors that `put` saved under `name` back into a module.
+
+        The module must already have the same parameters. Missing buffers are created.
+        """
         own, prefix = _tensors(module), f"{name}/"
         saved = {k.removeprefix(prefix): t for k, t in self.tensors.items() if k.startswith(prefix)}
         for key in (key for key, tensor in own.items() if tensor.requires_grad):
@@ -47,7 +54,7 @@ class State:
                 _set_buffer(module, key, tensor.to(device, copy=True))
 
     def save(self, store: Store, name: str) -> dict[str, str]:
-        """Write it, and return the SHA-256 of each of its files."""
+        """Write the state's two files, and return the SHA-256 of each."""
         for key, tensor in self.tensors.items():
             if tensor.is_floating_point() and tensor.numel() and not tensor.max() < torch.inf:
                 # Minus infinity is allowed, since a mask may hold it.
@@ -57,7 +64,7 @@ class State:
             f"{name}.safetensors": safetensors.torch.save(tensors),
             f"{name}.json": json.dumps(self.data, allow_nan=False).encode(),
         }
-        with ThreadPoolExecutor(1) as pool:  # while the disk is waited for
+        with ThreadPoolExecutor(1) as pool:  # hash the files while they are written
             digests = pool.map(lambda content: sha256(content).hexdigest(), files.values())
             for file, content in files.items():
                 store.write(file, content)
@@ -65,9 +72,9 @@ class State:
 
     @classmethod
     def load(cls, store: Store, name: str, digests: Mapping[str, str] | None = None) -> "State":
-        """Raises `DamagedError` unless the files are as `save` gave their `digests`.
+        """Read a state. Raises `DamagedError` if a file is missing or does not match `digests`.
 
-        Format 1 has none. There, a file that ends in zeros is taken for an unfinished copy.
+        Format 1 has no digests, so there a file that ends in zeros counts as an unfinished copy.
         """
 
         def read(file: str, parse: Callable[[bytes], Any]) -> Any:
@@ -88,7 +95,7 @@ class State:
 
 
 def mark_pretrained(model: nn.Module) -> None:
-    """Keep a backbone's tensors out of every state, while they are frozen and unchanged."""
+    """Mark a backbone's tensors, so that `State.put` skips those that stay frozen and unchanged."""
     for tensor in _tensors(model).values():
         vars(tensor)["pretrained_checksum"] = _checksum(tensor)
 
@@ -99,9 +106,15 @@ def _is_pretrained(tensor: Tensor) -> bool:
 
 
 def _checksum(tensor: Tensor) -> int:
-    """A sum of integers, which no order of adding changes."""
+    """Return a fast checksum on the tensor's device: its bits, summed as integers in any order."""
     bits = tensor.detach().view(torch.int32) if tensor.dtype == torch.float32 else tensor.detach()
     return int(bits.sum(dtype=torch.int32))
+
+
+def crc32(tensor: Tensor, start: int = 0) -> int:
+    """Return the CRC-32 of a tensor's bytes, continuing from the checksum `start`."""
+    values = tensor.detach().cpu().contiguous().flatten()
+    return zlib.crc32(values.view(torch.uint8).numpy().data, start) if len(values) else start
 
 
 def _tensors(module: nn.Module) -> dict[str, Tensor]:
@@ -122,7 +135,7 @@ def _set_buffer(module: nn.Module, key: str, tensor: Tensor) -> None:
 
 
 def rows_from_json(rows: Iterable[Any]) -> Rows:
-    """Examples again, from the nested lists that JSON makes of them."""
+    """Convert rows that were saved as JSON's nested lists back to examples."""
     return tuple(
         Example(text, intent, None if slots is None else tuple(Slot(*slot) for slot in slots))
         for text, intent, slots in rows

@@ -1,4 +1,4 @@
-"""Timing a stream so that the figure does not depend on what other streams do."""
+"""Times a stream so that the result does not depend on what other streams do."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -9,7 +9,11 @@ Costs = dict[str, float]
 
 
 class Stopwatch:
-    """Leaves out waits, and counts each piece of shared work once, whichever stream did it."""
+    """Measures a stream's time as if it ran alone.
+
+    Waiting is left out. Each cache entry that the stream uses is counted once, at the time that it
+    took to compute, whichever stream computed it.
+    """
 
     def __init__(self) -> None:
         self._origin = time.perf_counter()
@@ -27,6 +31,7 @@ class Stopwatch:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
+        """Leave the time of the block out."""
         before = self._elapsed()
         try:
             yield
@@ -35,7 +40,10 @@ class Stopwatch:
 
     @contextmanager
     def measuring(self, name: str) -> Iterator[Costs]:
-        """Time shared work. What it yields ends up with its cost, and those of the work it used."""
+        """Time the computation of the cache entry `name`.
+
+        When the block ends, the yielded dict holds its cost and the costs of the entries it used.
+        """
         outer, self._used, before = self._used, {}, self._elapsed()
         try:
             yield self._used
@@ -45,6 +53,7 @@ class Stopwatch:
             self._used = outer
 
     def charge(self, costs: Mapping[str, float]) -> None:
+        """Count the costs of cache entries, unless they have been counted already."""
         for name, cost in costs.items():
             self._used.setdefault(name, cost)
 

@@ -1,4 +1,4 @@
-"""A folder on a disk or in an object store, whose files appear whole or not at all."""
+"""A folder on a disk or in an object store, whose files are written atomically."""
 
 import json
 import os
@@ -20,7 +20,7 @@ from trainers.errors import DamagedError, InputError, OutageError
 
 T = TypeVar("T")
 PATIENCE_SECONDS = 60
-"""How long an object store may be unavailable."""
+"""How long to keep retrying an object store that is unavailable."""
 RETRY_SECONDS = 1
 _UNAVAILABLE = re.compile(
     r"HTTP status (429|50[0234])"
@@ -31,12 +31,15 @@ _UNREACHABLE = "AWS Error NETWORK_CONNECTION"
 
 @dataclass(frozen=True)
 class Store:
-    """`root` is an absolute path, or a URI that `pyarrow.fs` opens, such as `s3://bucket/runs`."""
+    """A folder of files. `store / name` gives a subfolder.
+
+    `root` is an absolute path, or a URI that `pyarrow.fs` opens, such as `s3://bucket/runs`.
+    """
 
     root: str
     folder: str = ""
     mode: int = 0o666
-    """The most that a new file on a disk permits."""
+    """The permissions of new files on a disk, before the umask is applied."""
 
     def __truediv__(self, name: str) -> "Store":
         return Store(self.root, f"{self.folder}/{name}", self.mode)
@@ -46,24 +49,28 @@ class Store:
         return "://" not in self.root
 
     def path(self, name: str) -> str:
-        """A file's path or address."""
+        """Return a file's path or URI."""
         return f"{self.root}{self.folder}/{name}"
 
     def read(self, name: str) -> bytes | None:
-        """The file's content, or None if there is no such file."""
+        """Return the file's content, or None if there is no such file."""
         return self._call(_read if self.is_local else _download, name)
 
     def write(self, name: str, data: bytes) -> None:
+        """Create or replace a file atomically."""
         if not self.is_local:
             self._call(partial(_upload, data=data), name)
             return
         try:
             _replace(Path(self.path(name)), data, self.mode)
-        except OSError as error:  # it names no file, or the temporary one
+        except OSError as error:  # name the real file instead of the temporary one
             raise OSError(error.errno, error.strerror, self.path(name)) from error
 
     def load(self, name: str, parse: Callable[[bytes], T]) -> T | None:
-        """What `parse` makes of the file, if there is one. Raises `DamagedError` if that fails."""
+        """Read and parse a file, or return None if it is missing.
+
+        Raises `DamagedError` if `parse` fails.
+        """
         if (data := self.read(name)) is None:
             return None
         try:
@@ -74,7 +81,7 @@ class Store:
             raise DamagedError(f"{self.path(name)} is damaged.") from error
 
     def load_if_whole(self, name: str, parse: Callable[[bytes], T]) -> T | None:
-        """As `load`, for a file that can be done without: a damaged one counts as missing."""
+        """Read and parse a file, or return None if it is missing or damaged."""
         with suppress(DamagedError):
             return self.load(name, parse)
         return None
@@ -89,15 +96,15 @@ class Store:
         return self._call(_exists, name)
 
     def names(self) -> list[str]:
-        """The files and folders directly in this one."""
+        """Return the sorted names of the files and folders directly in this folder."""
         return sorted(self.sizes())
 
     def sizes(self) -> dict[str, int]:
-        """The bytes in each of `names`, and 0 for a folder."""
+        """Return the size in bytes of each entry of this folder, which is 0 for a subfolder."""
         return {entry.base_name: entry.size or 0 for entry in self._call(_list, "")}
 
     def files(self) -> dict[str, int]:
-        """The bytes in each file of this folder and of those below it, by its path from here."""
+        """Return the size in bytes of every file below this folder, by its relative path."""
 
         def walk(system: fs.FileSystem, path: str) -> dict[str, int]:
             top = path.rstrip("/")
@@ -116,9 +123,9 @@ class Store:
 
     @contextmanager
     def lock(self, name: str, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
-        """Keep other processes out, calling `waiting` every second until it is our turn.
+        """Hold a lock between processes, and call `waiting` every second until it is acquired.
 
-        The system frees the lock of a process that dies. Object stores have no locks: there, two
+        The system frees the lock of a process that dies. Object stores have no locks, so there two
         workers may do the same work, and each writes a whole file.
         """
         if not self.is_local:
@@ -136,7 +143,7 @@ class Store:
             lock.release()
 
     def is_locked(self, name: str) -> bool:
-        """Whether some process holds that lock. One who may only read the folder cannot tell."""
+        """Return whether a process holds the lock. It is always False without write access."""
         with suppress(OSError):
             try:
                 with FileLock(self.path(f"{name}.lock"), timeout=0):
@@ -152,13 +159,13 @@ class Store:
 
 
 class _Connection:
-    """To an object store. pyarrow itself waits only six seconds for one that is unavailable."""
+    """A connection to an object store that retries for longer than pyarrow's own six seconds."""
 
     def __init__(self, uri: str) -> None:
         self.uri = uri
         self.has_answered = False
         self.deadline: float | None = None
-        """Shared by all calls, so that those which clean up after a failure do not wait again."""
+        """When to stop retrying. Calls share it, so cleaning up after a failure is not delayed."""
 
     @cached_property
     def opened(self) -> tuple[fs.FileSystem, str]:
@@ -176,7 +183,11 @@ class _Connection:
                 return result
 
     def _wait_or_raise(self, error: OSError) -> None:
-        """An address that has never answered is more likely wrong than down."""
+        """Wait before another attempt if the error is temporary, and otherwise raise it.
+
+        A network error counts as temporary only if the store has answered before. If it never has,
+        the address is probably wrong.
+        """
         if not (_UNAVAILABLE.search(str(error)) or self._is_cut_off(error)):
             raise error
         self.deadline = self.deadline or time.monotonic() + PATIENCE_SECONDS
@@ -206,7 +217,7 @@ def _read(system: fs.FileSystem, path: str) -> bytes | None:
 
 
 def _download(system: fs.FileSystem, path: str) -> bytes | None:
-    """An object store is asked for the size, then for the bytes: it may change in between."""
+    """Read an object, and try again if it was replaced between reading its size and its bytes."""
     while True:
         try:
             data = _read(system, path)
@@ -219,7 +230,10 @@ def _download(system: fs.FileSystem, path: str) -> bytes | None:
 
 
 def _upload(system: fs.FileSystem, path: str, data: bytes) -> None:
-    """In a thread, which no signal interrupts: pyarrow commits an abandoned upload as it stands."""
+    """Upload an object in a thread, where no signal can interrupt it.
+
+    If an upload were interrupted, pyarrow would commit the partial object.
+    """
 
     def upload() -> None:
         with system.open_output_stream(path, compression=None) as file:
@@ -230,6 +244,7 @@ def _upload(system: fs.FileSystem, path: str, data: bytes) -> None:
 
 
 def _replace(path: Path, data: bytes, mode: int) -> None:
+    """Write a local file atomically, by renaming a temporary file that was flushed to disk."""
     temporary = Path(f"{path}.{uuid.uuid4().hex}.partial")
     temporary.parent.mkdir(parents=True, exist_ok=True)
     try:

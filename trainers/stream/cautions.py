@@ -1,10 +1,10 @@
-"""What the user must be told of how a task was learned."""
+"""Warnings for the user about how a task was learned."""
 
 from trainers.stream.metrics import Scores
 
 
 def cautions(task: str, notes: Scores) -> list[str]:
-    """From the notes of its lesson."""
+    """Return the warnings that follow from the notes of a task's lesson."""
     found = []
     if cut := notes.get("shortened_utterances"):
         found.append(

@@ -20,7 +20,7 @@ from trainers.store.cache import Cache
 from trainers.store.stopwatch import Stopwatch
 from trainers.store.storage import Store
 from trainers.stream.checkpoints import Checkpoints
-from trainers.stream.evaluation import calibrate, diversity, examine, predict, score
+from trainers.stream.evaluation import add_calibration, add_diagnostics, diversity, predict, score
 from trainers.stream.record import (
     TRAINED,
     FinalEvaluation,
@@ -35,11 +35,13 @@ from trainers.training import seeded
 
 
 class Progress(NamedTuple):
+    """How far a stream has come, as it is reported to a watcher."""
+
     done: int
-    """Tasks learned, scored and checkpointed."""
+    """The number of tasks that have been learned and scored."""
     task: str
     phase: str
-    """`learning`, `scoring`, `saved`, `waiting`, or a method's own, such as `teacher`."""
+    """`learning`, `scoring`, `saved`, `waiting`, or a method's own phase, such as `teacher`."""
     step: int = 0
     steps: int = 0
 
@@ -54,9 +56,9 @@ def run_stream(
     device: str = "cpu",
     watch: Watcher = lambda progress: None,
 ) -> Record:
-    """Run a stream to its end, from its last checkpoint if it has one that is whole.
+    """Run a stream to its end and return its record. It resumes from an intact checkpoint.
 
-    `watch` is called after every step, and may raise to stop the stream.
+    `watch` is called after every step, and may raise an exception to stop the stream.
     """
     for name in spec.order:
         if tasks[name].digest != spec.data[name]:
@@ -72,14 +74,15 @@ def run_stream(
             record, state = Record(spec=spec, closing=FinalEvaluation()), None
         record.spec, record.device, stopwatch = spec, device, Stopwatch()
 
-        def tell(phase: str, step: int = 0, steps: int = 0) -> None:
+        def report(phase: str, step: int = 0, steps: int = 0) -> None:
             done = len(record.stages)
+            task = spec.order[done - 1 if phase == "saved" else done]
             with stopwatch.paused():
-                watch(Progress(done, spec.order[done - (phase == "saved")], phase, step, steps))
+                watch(Progress(done, task, phase, step, steps))
 
         kind = torch.device(device).type
         scope = digest(spec.code, spec.revision, kind, spec.precision, spec.salt)
-        cache = Cache(store / "cache" / scope, lambda: tell("waiting"), stopwatch=stopwatch)
+        cache = Cache(store / "cache" / scope, lambda: report("waiting"), stopwatch=stopwatch)
         method = build_method(spec, device, cache)
         record.plugin = plugin_digest(type(method))
         if state:
@@ -87,20 +90,21 @@ def run_stream(
         del state
         while not record.finished:
             seen = [tasks[name] for name in spec.order[: len(record.stages) + 1]]
-            record.stages.append(_Step(method, record, seen, tell, stopwatch).run())
-            stored = checkpoints.latest()  # an object store has no locks: a twin may be ahead
+            record.stages.append(_StageRunner(method, record, seen, report, stopwatch).run())
+            # An object store has no locks, so another worker on this stream may be ahead.
+            stored = checkpoints.latest()
             if stored and stored.finished:
                 return stored
             if not stored or len(stored.stages) < len(record.stages):
                 if trained := {f"{scope}/{name}" for name in cache.trained}:
                     folder.write_json(TRAINED, sorted(trained | trained_files(folder)))
                 checkpoints.save(record, method.state(), incremental=method.isolated)
-            tell("saved")
+            report("saved")
         return record
 
 
 def build_method(spec: StreamSpec, device: str = "cpu", cache: Cache | None = None) -> Method:
-    """The spec's method, before it has learned anything."""
+    """Return the spec's method, untrained."""
     kind = find_method(spec.method)
     settings = kind.Settings.parse(spec.settings)
     backbone = Backbone.find(settings.backbone, spec.revision)
@@ -112,13 +116,13 @@ def build_method(spec: StreamSpec, device: str = "cpu", cache: Cache | None = No
 
 
 @dataclass
-class _Step:
-    """Learning the last of the `seen` tasks, then scoring all of them."""
+class _StageRunner:
+    """Runs one stage of a stream: learns the last of the `seen` tasks, then scores all of them."""
 
     method: Method
     record: Record
     seen: Sequence[Task]
-    tell: Callable[..., None]
+    report: Callable[..., None]
     stopwatch: Stopwatch
 
     def run(self) -> Stage:
@@ -136,53 +140,56 @@ class _Step:
         stage.footprint = self.method.footprint()._asdict()
         if self.final or not self.method.learns_at_end:
             self._score("dev")
-            self._mark_curve()
+            self._add_curve_point()
             if spec.test:
                 self._score("test")
         if self.final:
             with self._scoring():
                 for each in self.seen:
-                    calibrate(self.method, each, self.record.closing)
+                    add_calibration(self.method, each, self.record.closing)
         return stage
 
     def _progress(self, phase: str, step: int, steps: int) -> None:
-        self.tell(phase, step, steps)
+        """Report a training step, and score on dev at `curve_points` evenly spaced steps."""
+        self.report(phase, step, steps)
         if phase == MAIN_PHASE:
             self.stage.steps += 1
             points = self.method.curve_points
             if step < steps and step * points // steps > (step - 1) * points // steps:
                 self._score("dev")
-                self._mark_curve()
+                self._add_curve_point()
 
-    def _mark_curve(self) -> None:
+    def _add_curve_point(self) -> None:
         if (latest := self.stage.score("dev")) is not None:
             self.stage.curve.append((self.stage.steps, latest))
 
     def _score(self, split: Scored) -> None:
-        """Put the scores of the tasks so far into the stage."""
+        """Score the tasks seen so far on a split, and put the scores into the stage."""
         method, spec, found = self.method, self.record.spec, {}
-        closing = self.final and split == "test"
-        # With no task given, a new intent can take an old one's rows, whatever the method.
-        unchanged = method.isolated and spec.protocol == "task" and not closing
+        is_final_test = self.final and split == "test"
+        # An isolated method cannot change its scores on old tasks, so they are copied. That needs
+        # the task to be given: otherwise a new intent can attract the rows of an old one.
+        unchanged = method.isolated and spec.protocol == "task" and not is_final_test
         rows: list[Example] = []
         predictions: list[Prediction] = []
         with self._scoring():
             for index, task in enumerate(self.seen):
-                self.tell("scoring", index, len(self.seen))
+                self.report("scoring", index, len(self.seen))
                 if unchanged and task is not self.seen[-1]:
                     found[task.name] = getattr(self.record.stages[-1], split)[task.name]
                     continue
                 own, predicted = getattr(task, split), predict(method, task, split)
                 found[task.name] = score(own, predicted, spec.target)
                 rows, predictions = rows + list(own), predictions + predicted
-                if closing:
-                    examine(method, task, predicted, self.record.closing)
+                if is_final_test:
+                    add_diagnostics(method, task, predicted, self.record.closing)
         setattr(self.stage, split, found)
         if spec.protocol == "class":
             self.stage.pooled[split] = score(rows, predictions, spec.target)
 
     @contextmanager
     def _scoring(self) -> Iterator[None]:
+        """Count the time of the block as scoring time."""
         started = self.stopwatch.seconds
         yield
         self.stage.scoring_seconds += self.stopwatch.seconds - started

@@ -1,4 +1,4 @@
-"""The memory of a process that runs stream after stream."""
+"""Memory settings for a process that runs many streams one after another."""
 
 import ctypes
 import gc
@@ -9,15 +9,17 @@ from typing import Any
 
 KERNELS_KEPT = 32
 TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3
-"""The numbers of two of glibc's `mallopt` parameters."""
+"""The numeric ids of two parameters of glibc's `mallopt`."""
 
 
 def set_up_memory() -> None:
-    """Call it before the first matrix product.
+    """Tune oneDNN's kernel cache and glibc's allocator. Call it before the first matrix product.
 
-    oneDNN would keep a kernel and its buffers for each of 1,024 shapes, over a gigabyte, though a
-    packed batch's shape seldom comes again. And glibc gives large tensors back to the system at
-    once, so that each step faults in its pages again: it is to keep those of up to 32 MB, its most.
+    By default, oneDNN keeps a kernel and its buffers for each of 1,024 shapes. That takes much
+    memory for little gain, because packed batches rarely repeat a shape.
+
+    By default, glibc returns large blocks to the system at once, so every step has to page them in
+    again. Here it keeps blocks of up to 32 MB, which is the most that it allows.
     """
     for name in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
         os.environ.setdefault(name, str(KERNELS_KEPT))
@@ -27,7 +29,7 @@ def set_up_memory() -> None:
 
 
 def release_memory() -> None:
-    """Give back what a stream that has ended still holds."""
+    """Return the memory of a finished stream to the system."""
     import torch
 
     gc.collect()

@@ -1,6 +1,7 @@
-"""Pure functions of score matrices and predictions. Scores are percentages; undefined is None.
+"""Metrics, as pure functions of score matrices and predictions.
 
-In a matrix, `scores[i, j]` is the score on task j after learning task i, NaN if not evaluated.
+Scores are percentages, and an undefined metric is None. In a matrix, `scores[i, j]` is the score on
+task j after learning task i, or NaN if that was not evaluated.
 """
 
 from collections import Counter
@@ -57,7 +58,10 @@ def matrix_metrics(scores: np.ndarray) -> Scores:
 
 
 def learning_curve_area(curve: Sequence[tuple[int, float]]) -> float | None:
-    """DCL's LCA, from (steps so far, score) points: each stands for the steps since the last."""
+    """DCL's learning curve area (LCA): the mean score over training.
+
+    `curve` has (steps so far, score) points. Each is weighted by the steps since the one before.
+    """
     if not curve or not curve[-1][0]:
         return None
     steps, scores = zip(*curve, strict=True)
@@ -65,8 +69,11 @@ def learning_curve_area(curve: Sequence[tuple[int, float]]) -> float | None:
 
 
 def target_scores(gold: Sequence[Example], predicted: Sequence[Example], target: Target) -> Scores:
-    """Each half on the rows that have its label. For both, `score` is the mean of the two halves,
-    or the only one that is defined."""
+    """The scores of intents, slots or both, each over the rows that have that kind of label.
+
+    For both, `score` is the mean of the intent score and the slot score, or the one that is
+    defined.
+    """
     pairs = list(zip(gold, predicted, strict=True))
     named = [(row.intent, guess.intent) for row, guess in pairs if row.intent is not None]
     tagged = [(row.slots, guess.slots or ()) for row, guess in pairs if row.slots is not None]
@@ -76,8 +83,8 @@ def target_scores(gold: Sequence[Example], predicted: Sequence[Example], target:
     slots = slot_scores([truth for truth, _ in tagged], [guess for _, guess in tagged])
     if target == "slots":
         return slots
-    halves = {"intent_score": intents["score"], "slots_score": slots["score"]}
-    return intents | slots | halves | {"score": mean(y for y in halves.values() if y is not None)}
+    parts = {"intent_score": intents["score"], "slots_score": slots["score"]}
+    return intents | slots | parts | {"score": mean(y for y in parts.values() if y is not None)}
 
 
 def intent_scores(gold: Sequence[str | None], predicted: Sequence[str | None]) -> Scores:
@@ -89,21 +96,21 @@ def intent_scores(gold: Sequence[str | None], predicted: Sequence[str | None]) -
     }
 
 
-def confusions(gold: Sequence[str], guessed: Sequence[str]) -> list[tuple[str, str, int]]:
-    """The twenty commonest mistakes: an intent, what it was taken for, and how often."""
-    wrong = Counter(pair for pair in zip(gold, guessed, strict=True) if pair[0] != pair[1])
+def confusions(gold: Sequence[str], predicted: Sequence[str]) -> list[tuple[str, str, int]]:
+    """The twenty most common mistakes, as (gold intent, predicted intent, count)."""
+    wrong = Counter(pair for pair in zip(gold, predicted, strict=True) if pair[0] != pair[1])
     return [(*pair, count) for pair, count in wrong.most_common(20)]
 
 
 def slot_scores(gold: Sequence[Iterable[Slot]], predicted: Sequence[Iterable[Slot]]) -> Scores:
     """F1 averaged over the slot types in the gold data as `score`, and micro F1.
 
-    A slot is right if its name and its value, spacing aside, are. Each repeat counts.
+    A slot is right if its name and its value match, ignoring spacing. Repeated slots each count.
     """
-    hits, wanted, given = _slot_counts(gold, predicted)
-    size = wanted.total() + given.total()
+    hits, gold_counts, predicted_counts = _slot_counts(gold, predicted)
+    size = gold_counts.total() + predicted_counts.total()
     return {
-        "score": _macro_f1(hits, wanted, given),
+        "score": _macro_f1(hits, gold_counts, predicted_counts),
         "micro_f1": 200 * hits.total() / size if size else None,
     }
 
@@ -111,27 +118,35 @@ def slot_scores(gold: Sequence[Iterable[Slot]], predicted: Sequence[Iterable[Slo
 def f1_by_slot_type(
     gold: Sequence[Iterable[Slot]], predicted: Sequence[Iterable[Slot]]
 ) -> dict[str, tuple[int, float]]:
-    """For each type in the gold data, its spans there and its F1."""
-    hits, wanted, given = _slot_counts(gold, predicted)
-    return {name: (n, 200 * hits[name] / (n + given[name])) for name, n in sorted(wanted.items())}
+    """The number of gold spans and the F1 of each slot type in the gold data."""
+    hits, gold_counts, predicted_counts = _slot_counts(gold, predicted)
+    return {
+        name: (n, 200 * hits[name] / (n + predicted_counts[name]))
+        for name, n in sorted(gold_counts.items())
+    }
 
 
-def is_wholly_right(gold: Example, predicted: Example) -> bool:
-    """In every label that the row has."""
-    same_slots = gold.slots is None or _bag(gold.slots) == _bag(predicted.slots or ())
+def is_exact_match(gold: Example, predicted: Example) -> bool:
+    """Whether the prediction matches every label that the gold row has."""
+    same_slots = gold.slots is None or _slot_multiset(gold.slots) == _slot_multiset(
+        predicted.slots or ()
+    )
     return gold.intent in (None, predicted.intent) and same_slots
 
 
-def auroc(inside: Sequence[float], outside: Sequence[float]) -> float | None:
-    """How often an in-scope row has more confidence than an out-of-scope one. A tie counts half."""
-    if not (inside and outside):
+def auroc(in_scope: Sequence[float], out_of_scope: Sequence[float]) -> float | None:
+    """The AUROC of the confidences of in-scope rows against those of out-of-scope rows.
+
+    It is computed here because the light install has no scikit-learn. A tie counts as a half.
+    """
+    if not (in_scope and out_of_scope):
         return None
-    below, upto = (np.sort(outside).searchsorted(inside, side) for side in ("left", "right"))
-    return float(50 * (below + upto).mean() / len(outside))
+    below, upto = (np.sort(out_of_scope).searchsorted(in_scope, side) for side in ("left", "right"))
+    return float(50 * (below + upto).mean() / len(out_of_scope))
 
 
 def distinct(texts: Iterable[str], n: int) -> float | None:
-    """Dist-n: the percentage of the texts' word n-grams that are different from each other."""
+    """Dist-n: the number of distinct word n-grams, as a percentage of all word n-grams."""
     grams = [
         tuple(words[start : start + n])
         for words in map(str.split, texts)
@@ -141,13 +156,16 @@ def distinct(texts: Iterable[str], n: int) -> float | None:
 
 
 def mean(values: Iterable[float | None]) -> float | None:
-    """The mean, undefined if there are no values or any one of them is."""
+    """The mean, or None if there are no values or any of them is None or NaN."""
     array = np.array(list(values), dtype=float)
     return float(array.mean()) if len(array) and not np.isnan(array).any() else None
 
 
 def mean_scores(tasks: Mapping[str, Scores]) -> Scores:
-    """Each figure's mean over the tasks, which count equally. For both, a task may lack slots."""
+    """The unweighted mean of each score over the tasks.
+
+    For the target `both`, tasks without slots are left out of the means of the slot scores.
+    """
     rows = list(tasks.values())
     found = {name: mean(row[name] for row in rows) for name in next(iter(rows), {})}
     if "slots_score" in found:
@@ -159,17 +177,19 @@ def mean_scores(tasks: Mapping[str, Scores]) -> Scores:
 def _slot_counts(
     gold: Sequence[Iterable[Slot]], predicted: Sequence[Iterable[Slot]]
 ) -> list[Counter[str]]:
-    """By type: the slots that are right, those in the gold data, and those predicted."""
+    """Count the correct, the gold and the predicted slots of each type."""
     totals = [Counter[str]() for _ in range(3)]
-    for truth, guess in zip(map(_bag, gold), map(_bag, predicted), strict=True):
+    for truth, guess in zip(map(_slot_multiset, gold), map(_slot_multiset, predicted), strict=True):
         for total, bag in zip(totals, (truth & guess, truth, guess), strict=True):
             total.update(name for name, _ in bag.elements())
     return totals
 
 
-def _macro_f1(hits: Counter, wanted: Counter, given: Counter) -> float | None:
-    return mean(200 * hits[name] / (wanted[name] + given[name]) for name in wanted)
+def _macro_f1(hits: Counter, gold_counts: Counter, predicted_counts: Counter) -> float | None:
+    return mean(
+        200 * hits[name] / (gold_counts[name] + predicted_counts[name]) for name in gold_counts
+    )
 
 
-def _bag(slots: Iterable[Slot]) -> Counter[tuple[str, str]]:
+def _slot_multiset(slots: Iterable[Slot]) -> Counter[tuple[str, str]]:
     return Counter((slot.name, " ".join(slot.value.split())) for slot in slots)

@@ -1,4 +1,4 @@
-"""What a stream has done so far. As `record.json`, it is also its checkpoint's manifest."""
+"""A stream's record: its results so far. As `record.json`, it also lists its checkpoint's files."""
 
 import json
 from typing import Any, Literal
@@ -14,47 +14,49 @@ from trainers.stream.metrics import Scores, learning_curve_area, matrix_metrics,
 from trainers.stream.spec import StreamSpec
 
 Scored = Literal["dev", "test"]
+"""The splits that a stream scores."""
 
+RECORD = "record.json"
 OVERVIEW = "overview.json"
 TRAINED = "trained.json"
-"""In a stream's folder: the files of the cache that came from training with its settings."""
+"""The file in a stream's folder that lists the cache entries trained with its settings."""
 
 
 def stream_folder(store: Store, key: str) -> Store:
-    """Where the stream with this key keeps its record and its latest state."""
+    """Return the folder that holds the record and the latest state of the stream with this key."""
     return store / "streams" / key
 
 
 def state_files(folder: Store) -> list[str]:
-    """The files in a stream's folder that hold what was learned, at any stage."""
+    """Return the names of all state files in a stream's folder, from any stage."""
     return [name for name in folder.names() if name.startswith("state-")]
 
 
 def trained_files(folder: Store) -> set[str]:
-    """What a stream's `TRAINED` lists. If that is damaged, the files only stay in the cache."""
+    """Return the cache entries that a stream's `TRAINED` file lists, or none if it is damaged."""
     return set(folder.load_if_whole(TRAINED, json.loads) or ())
 
 
 class Stage(BaseModel):
-    """Learning one task, and the evaluation after it."""
+    """The results of learning one task, and of the evaluation after it."""
 
     task: str
     dev: dict[str, Scores] = {}
     """For each task seen so far: `score`, and `macro_f1` (intents) or `micro_f1` (slots)."""
     test: dict[str, Scores] = {}
     pooled: dict[Scored, Scores] = {}
-    """Under `class`, the same over the rows of all those tasks, which replaces their mean."""
+    """Under `class`, the scores over the pooled rows of those tasks, which replace their mean."""
     steps: int = 0
     """Optimiser steps of the model itself, without those of a teacher."""
     seconds: float = 0
-    """Spent learning, without waits. Shared work counts, whichever stream did it."""
+    """The training time without waits. Cached work counts, whichever stream computed it."""
     reused_seconds: float = 0
     """The part of `seconds` that other streams spent."""
     scoring_seconds: float = 0
     curve: list[tuple[int, float]] = []
-    """(Step within this task, mean dev score on the tasks seen so far)."""
+    """The learning curve, as (step within this task, mean dev score on the tasks so far)."""
     history: dict[str, list[tuple[int, float]]] = {}
-    """Losses and weights, as (step, mean since the point before)."""
+    """Losses and their weights by name, as (step, mean since the previous point)."""
     notes: Scores = {}
     """The method's own figures, such as Dist-n or the share of pseudo samples rejected."""
     samples: list[dict[str, str]] = []
@@ -63,7 +65,7 @@ class Stage(BaseModel):
     """`trainable_parameters`, `stored_parameters` and `stored_examples`."""
 
     def scores(self, split: Scored) -> Scores:
-        """Of all tasks so far together."""
+        """Return the overall scores of the tasks so far."""
         return self.pooled.get(split) or mean_scores(getattr(self, split))
 
     def score(self, split: Scored) -> float | None:
@@ -71,40 +73,42 @@ class Stage(BaseModel):
 
 
 class Features(BaseModel):
-    """A sample of a task's features on their leading principal axes."""
+    """The features of a sample of a task's rows, projected onto their principal components."""
 
     labels: list[str]
     points: list[list[float]]
 
 
 class FinalEvaluation(BaseModel):
-    """What is measured on the final model only. A stream without test scores has no more than what
-    an export needs."""
+    """What is measured only on the final model.
+
+    A stream without test scores has only the labels and the calibration, which an export needs.
+    """
 
     variants: dict[str, dict[str, Scores]] = {}
-    """Scores by task under other protocols: `task_free`, `task_given`, `constrained`."""
+    """Scores by task for other ways to predict: `task_free`, `task_given` and `constrained`."""
     confusions: dict[str, list[tuple[str, str, int]]] = {}
     """Each task's commonest (gold, predicted, count) mistakes."""
     features: dict[str, Features] = {}
     thresholds: dict[str, float] = {}
-    """The confidence below which an utterance is out of each task's scope. Always from dev."""
+    """Each task's out-of-scope threshold, which is always calibrated on dev."""
     exponents: dict[str, dict[str, float]] = {}
-    """The power to which the confidence in each task's small intents is raised."""
+    """For each task's intents with few examples, the exponents applied to their confidence."""
     labels: dict[str, list[str]] = {}
-    """Each task's intents; for slots alone, its slot types."""
+    """Each task's intents, or its slot types if the target is `slots`."""
     slot_types: dict[str, list[str]] = {}
-    """For both."""
+    """Each task's slot types, if the target is `both`."""
 
 
 class Overview(BaseModel):
-    """What a list of thousands of streams shows of each. Its record has all of it too."""
+    """A short summary of a record, which is quick to read when listing thousands of streams."""
 
     method: str
     order: tuple[str, ...]
     seed: int
     settings: dict[str, Any]
     done: int
-    """Tasks learned."""
+    """The number of tasks learned."""
     dev: dict[str, int | float | None]
     test: dict[str, int | float | None]
 
@@ -118,33 +122,37 @@ class Overview(BaseModel):
 
 
 class Record(BaseModel):
+    """The results of a stream so far, with one stage for each task learned."""
+
     format: int = FORMAT
     spec: StreamSpec
     key: str = Field(default_factory=lambda given: given["spec"].key)
-    """What the stream is filed under. `spec.key` changes when a later version adds a field."""
+    """The key under which the stream is stored. `spec.key` differs if a later version adds a field.
+    """
     device: str = "cpu"
     plugin: str | None = None
-    """The digest of the method's source, if that is a user's."""
+    """The digest of the method's source, if it is a user's own method."""
     pooling_only: bool = False
-    """It ran without its backbone's prompt and dense layers, as format 1 did."""
+    """Whether the backbone ran without its prompt and dense layers, as it did in format 1."""
     stages: list[Stage] = []
     closing: FinalEvaluation = FinalEvaluation()
     state_sizes: dict[str, int] = {}
-    """The bytes in each file of the state after the last stage. Format 1 has none."""
+    """The size in bytes of each file of the latest state. Format 1 has none."""
     state_digests: dict[str, str] = {}
     """The SHA-256 of each of those files."""
 
     @classmethod
     def read(cls, store: Store) -> "Record | None":
-        """None if the folder has no record. Raises `DamagedError` if it cannot be read."""
+        """Read a folder's record, or return None if it has none. May raise `DamagedError`."""
         return store.load(
-            "record.json",
+            RECORD,
             lambda data: cls.model_validate(read_document(data, "record", store.root)),
         )
 
     def write(self, store: Store) -> None:
+        """Write the record, and its overview if the stream has finished."""
         store.delete(OVERVIEW)
-        store.write("record.json", self.model_dump_json().encode())
+        store.write(RECORD, self.model_dump_json().encode())
         if self.finished:
             store.write(OVERVIEW, self.overview().model_dump_json().encode())
 
@@ -167,9 +175,9 @@ class Record(BaseModel):
         return f"state-{len(self.stages)}"
 
     def has_state(self, folder: Store) -> bool:
-        """Whether that state is still there: a sweep deletes those of streams that lose.
+        """Return whether the latest state's files exist. A sweep deletes those of losing streams.
 
-        Raises `DamagedError` if one of its files is cut short.
+        Raises `DamagedError` if one of the files has the wrong size.
         """
         sizes = folder.sizes()
         for name, size in self.state_sizes.items():
@@ -191,19 +199,19 @@ class Record(BaseModel):
 
     @property
     def merged_labels(self) -> int:
-        """How many labels of several tasks counted as one intent each."""
+        """The number of labels that several tasks share, and that were merged into one intent."""
         given = self.spec.protocol == "task"
         return 0 if given else len(shared_labels(self.closing.labels.values()))
 
     def matrix(self, split: Scored) -> list[list[float | None]]:
-        """Row i is after task i; None where not evaluated."""
+        """Return the score matrix. Row i is after task i, and None means not evaluated."""
         return [
             [getattr(stage, split).get(task, {}).get("score") for task in self.spec.order]
             for stage in self.stages
         ]
 
     def metrics(self, split: Scored) -> Scores:
-        """All figures after the last stage done."""
+        """Return all metrics as of the latest stage."""
         last = self.stages[-1]
         found = matrix_metrics(np.array(self.matrix(split), dtype=float)[:, : len(self.stages)])
         found |= {"macro_f1": None} | last.scores(split)
@@ -211,7 +219,7 @@ class Record(BaseModel):
         if self.spec.target == "slots":
             found["macro_f1"] = found["score"]
         found["lca"] = learning_curve_area(self.curve) if self.stages[0].curve else None
-        if (split == "test") == self.spec.test:  # in format 1, a trial had them on dev
+        if (split == "test") == self.spec.test:  # in format 1, a trial's variants were on dev
             for name, tasks in self.closing.variants.items():
                 found[f"{name}_score"] = mean(scores["score"] for scores in tasks.values())
         return {
@@ -222,7 +230,7 @@ class Record(BaseModel):
         }
 
     def summary(self) -> dict[str, Any]:
-        """The stream's part of a command's JSON output."""
+        """Return the stream's part of a command's JSON output."""
         split: Scored = "test" if self.spec.test else "dev"
         return {
             "method": self.spec.method,

@@ -1,4 +1,4 @@
-"""Everything that decides a stream's result, as one validated value with a key."""
+"""The specification of a stream, and the digests that identify it."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
@@ -14,6 +14,8 @@ from trainers.options import Options, Precision, ProtocolName
 
 
 class StreamSpec(Options):
+    """Everything that determines a stream's result. Equal specs have the same `key`."""
+
     method: str
     """A registered name, `file.py:name` or `module:name`."""
     settings: dict[str, Any]
@@ -25,20 +27,20 @@ class StreamSpec(Options):
     """Each task's digest."""
     seed: int
     test: bool
-    """Whether test data is scored. Whatever chooses between streams leaves this off."""
+    """Whether test data is scored. It is off for streams that are used to choose settings."""
     revision: str
     """The backbone's commit, or the digest of its folder."""
     code: str
     """The digest of the training code, a user's method included."""
     precision: Precision = "float32"
-    """Of the backbone's matrix products."""
+    """The precision of the backbone's matrix products."""
     protocol: ProtocolName = "task"
     salt: str = ""
-    """Anything but the empty string forces a run of its own."""
+    """Any text that changes the key, so that an otherwise equal stream is run again."""
 
     @cached_property
     def key(self) -> str:
-        """A user's method counts by its name and its `code`, wherever its file lies."""
+        """The spec's digest. It covers a user's method by name and code, not by file path."""
         return digest(self.model_dump(mode="json") | {"method": self.method.rpartition(":")[2]})
 
     def __hash__(self) -> int:
@@ -58,7 +60,7 @@ def make_spec(
     protocol: ProtocolName = "task",
     salt: str = "",
 ) -> StreamSpec:
-    """The spec for learning `tasks` in the order given. Raises `InputError` if it cannot run."""
+    """Build the spec for learning `tasks` in the given order, or raise `InputError`."""
     from trainers.methods.presets import resolve_settings  # these import torch
     from trainers.methods.registry import find_method
     from trainers.models.backbone import Backbone
@@ -89,7 +91,7 @@ def make_spec(
 
 
 def code_digest(method: type) -> str:
-    """Changes with the code that a method runs on: `trainers`, and its own if it is a user's."""
+    """Return the digest of the code that a method runs: `trainers`, and a user's own method."""
     from trainers.methods.registry import plugin_digest
 
     return digest(source_digest(), plugin_digest(method))
@@ -97,7 +99,7 @@ def code_digest(method: type) -> str:
 
 @cache
 def source_digest() -> str:
-    """Changes with the code of `trainers`, and with the versions of torch and transformers.
+    """Return the digest of the code in `trainers` and of the torch and transformers versions.
 
     The readers of users' files are left out, since a spec has the digests of the rows themselves.
     """
