@@ -38,6 +38,7 @@ SHARING = 4
 
 
 def full_size(folder: Path, architecture: str) -> str:
+    """Create a random backbone of full size in `folder` unless it exists, and return its path."""
     if not (folder / architecture).exists():
         texts = [row.text for task in speed.tasks("dcl-intent").values() for row in task.train]
         make_backbone(folder / architecture, architecture, texts, **SIZES[architecture])
@@ -47,7 +48,7 @@ def full_size(folder: Path, architecture: str) -> str:
 def stream(
     method: str, benchmark: str, preset: str, backbone: str, count: int = 0, **settings: Any
 ) -> Any:
-    """A whole stream with its scoring and checkpoints, or one of its first `count` tasks."""
+    """Time a stream on the GPU, including scoring and checkpoints. `count` limits its tasks."""
     tasks = speed.tasks(benchmark)
     chosen = list(tasks.values())[: count or None]
     spec = make_spec(
@@ -72,7 +73,7 @@ def stream(
 
 
 def sharing(backbone: str) -> dict[str, float]:
-    """Three PLE tasks in one process, then in several processes at once on the same card."""
+    """Compare one three-task PLE stream on the GPU with several that share it."""
     job = ("ple", "cfid-5", "base", backbone, 3)
     alone = stream(*job)["seconds"]
     with multiprocessing.get_context("spawn").Pool(SHARING) as pool:
@@ -81,7 +82,7 @@ def sharing(backbone: str) -> dict[str, float]:
 
 
 def graphs(backbone: str) -> dict[str, float]:
-    """A step of paper-size DCL over an epoch of SNIPS, eager and captured, capture included."""
+    """Time DCL's step over an epoch of SNIPS, without and with CUDA graphs, counting capture."""
     task, found = speed.tasks("dcl-intent")["SNIPS"], {}
     for name, captured in ("eager", False), ("captured", True):
         method = speed.Bench("cuda", "", backbone).build(

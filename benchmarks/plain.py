@@ -1,6 +1,6 @@
-"""PLE's and DCL's losses, written the usual way on padded batches and stock transformers models.
+"""Reference versions of PLE's and DCL's losses, on padded batches and stock transformers models.
 
-The benchmarks race them against the fast paths, and the tests hold the fast paths to them.
+The benchmarks time the fast paths against them, and the tests check that the two agree.
 """
 
 import copy
@@ -15,7 +15,8 @@ from torch.nn import functional
 from transformers import masking_utils
 
 from trainers.methods.base import Context
-from trainers.methods.generative.dcl import DCL, annealing
+from trainers.methods.generative.dcl import DCL
+from trainers.methods.generative.dcl_loss import annealing
 from trainers.methods.generative.prompts import Row
 from trainers.models.latent import distribution, standardise
 from trainers.models.packing import Tokens
@@ -43,8 +44,8 @@ class PlainEncoder:
         def attention(layer: Any, q: Tensor, k: Tensor, v: Tensor, mask: Any, **_: Any) -> Any:
             prefix = modules.prefixes[layer.layer_idx].transpose(1, 2).to(v.dtype)
             k, v = (
-                torch.cat([front.expand(len(q), -1, -1, -1), own], 2)
-                for front, own in zip(prefix, (k, v), strict=True)
+                torch.cat([front.expand(len(q), -1, -1, -1), part], 2)
+                for front, part in zip(prefix, (k, v), strict=True)
             )
             mask = None if mask is None else functional.pad(mask, (modules.prefix_length, 0))
             return functional.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2), None
@@ -63,7 +64,7 @@ class PlainEncoder:
 
 
 class PlainDCL(torch.nn.Module):
-    """A copy of a fully tuned DCL, whose teacher is a copy of that copy."""
+    """A reference copy of a DCL with `tuning=full`. Its teacher is a frozen copy of its decoder."""
 
     def __init__(self, method: DCL) -> None:
         super().__init__()
@@ -75,10 +76,13 @@ class PlainDCL(torch.nn.Module):
         self.autocast = lambda: autocast(self.device, method.decoder.dtype)
 
     def loss(self, rows: Sequence[Row], shifts: Sequence[Tensor | None], progress: float) -> Tensor:
-        """`shifts` has, for each pseudo row, the shift that generated it; for others, None."""
+        """DCL's eq. 10.
+
+        `shifts` has the shift that generated each pseudo row, and None for each real row.
+        """
         settings = self.settings
-        prior = distribution(settings.latent, self._read("prior", rows))
-        posterior = distribution(settings.latent, self._read("posterior", rows))
+        prior = distribution(settings.latent, self._latent_parameters("prior", rows))
+        posterior = distribution(settings.latent, self._latent_parameters("posterior", rows))
         shift = self.latent.shift(posterior.rsample())
         whole, answer = settings.sequence_weight, settings.answer_weight
         sequences = [[*row.prefix, *row.utterance, *row.postfix, *row.answer] for row in rows]
@@ -86,39 +90,43 @@ class PlainDCL(torch.nn.Module):
             [whole] * (len(sequence) - len(row.answer) - 1) + [whole + answer] * len(row.answer)
             for row, sequence in zip(rows, sequences, strict=True)
         ]
-        total = self._pass(rows, sequences, weights, shifts, None)
+        total = self._token_loss(rows, sequences, weights, shifts, None)
         sequences = [[*row.prefix, *row.utterance, row.postfix[0]] for row in rows]
         weights = [
             [0.0] * (len(row.prefix) - 1)
             + [settings.reconstruction_weight] * (len(row.utterance) + 1)
             for row in rows
         ]
-        total = total + self._pass(rows, sequences, weights, shifts, shift)
+        total = total + self._token_loss(rows, sequences, weights, shifts, shift)
         kl = kl_divergence(posterior, prior).mean()
         return total / len(rows) + settings.kl_weight * annealing(progress) * kl
 
     def _after_prompt(self, rows: Sequence[Row], width: int) -> Tensor:
+        """A mask of the positions from each row's last prompt token on."""
         starts = torch.tensor([len(row.prefix) - 1 for row in rows], device=self.device)
         return torch.arange(width, device=self.device) >= starts[:, None]
 
-    def _read(self, head: str, rows: Sequence[Row]) -> Tensor:
-        own = head == "posterior"
-        inputs = [[*row.prefix, *row.utterance] if own else row.prefix[:-1] for row in rows]
+    def _latent_parameters(self, head: str, rows: Sequence[Row]) -> Tensor:
+        """The parameters of each row's prior or posterior, as `head` says."""
+        is_posterior = head == "posterior"
+        inputs = [
+            [*row.prefix, *row.utterance] if is_posterior else row.prefix[:-1] for row in rows
+        ]
         mask = mask_of(inputs, self.device)
         with self.autocast():
             body = self.latent.reader.model.base_model
             states = body(padded(inputs, self.device), attention_mask=mask, use_cache=False)[0]
         states = functional.layer_norm(states.float(), states.shape[2:])
-        pooled = mask.bool() & (self._after_prompt(rows, mask.shape[1]) == own)
+        pooled = mask.bool() & (self._after_prompt(rows, mask.shape[1]) == is_posterior)
         scores = self.latent.heads["pooling"](states)[..., 0] / states.shape[2] ** 0.5
         weights = scores.masked_fill(~pooled, -torch.inf).softmax(1)
         features = (weights[..., None] * states).sum(1)
         names = [row.task for row in rows]
         groups = torch.tensor([names.index(name) for name in names], device=self.device)
-        scaled = standardise(features, groups) if own else functional.normalize(features)
+        scaled = standardise(features, groups) if is_posterior else functional.normalize(features)
         return self.latent.heads[head](scaled)
 
-    def _pass(
+    def _token_loss(
         self,
         rows: Sequence[Row],
         sequences: list[list[int]],
@@ -126,6 +134,7 @@ class PlainDCL(torch.nn.Module):
         shifts: Sequence[Tensor | None],
         shift: Tensor | None,
     ) -> Tensor:
+        """The weighted sum of token losses. Pseudo rows are distilled by JS divergence."""
         ids, mask = padded(sequences, self.device), mask_of(sequences, self.device)[:, :-1]
         after = self._after_prompt(rows, mask.shape[1])
 
@@ -166,7 +175,7 @@ def plain_generate(
     dtype: torch.dtype = torch.float32,
     **options: Any,
 ) -> list[list[int]]:
-    """Batched `generate`, padded on the left. Rows come back filled out with a stop token."""
+    """Generate with transformers, in left-padded batches. Results are padded with a stop token."""
     written = []
     for start in range(0, len(rows), batch):
         some = rows[start : start + batch]

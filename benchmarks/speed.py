@@ -1,4 +1,4 @@
-"""Each fast path beside its peer, in one run, with `trainers` alone.
+"""Times each fast path against a plain version or another library, using only `trainers`.
 
 python -m benchmarks.speed [PART...] [--device cuda] [--encoder NAME] [--decoder NAME]
 """
@@ -29,7 +29,7 @@ from trainers.methods.encoder.prototypes import Episodes, similarity_loss
 from trainers.methods.generative.answers import Answers
 from trainers.methods.generative.replay import Pseudo
 from trainers.methods.lesson import Lesson
-from trainers.models.generation import BATCH_ROWS, at, generate, top_k
+from trainers.models.generation import BATCH_ROWS, generate, stop_at, top_k
 from trainers.models.precision import resolve_precision
 from trainers.options import Precision
 from trainers.store.storage import Store
@@ -40,11 +40,13 @@ from trainers.training import optimise, sample, trainable
 
 Figures = dict[str, Any]
 ONNX_COPY = "Xenova/all-MiniLM-L6-v2"
-"""Of the default encoder."""
+"""The Hub repository with an ONNX export of the default encoder."""
 
 
 @dataclass
 class Bench:
+    """The device, backbones and precision that a benchmark runs with."""
+
     device: str
     encoder: str
     decoder: str
@@ -61,7 +63,8 @@ class Bench:
         )
         return build_method(spec, self.device)
 
-    def times(self, on_cpu: int, on_gpu: int) -> int:
+    def by_device(self, on_cpu: int, on_gpu: int) -> int:
+        """Choose a count by device, since a GPU needs more work to be timed well."""
         return on_cpu if self.device == "cpu" else on_gpu
 
 
@@ -71,7 +74,7 @@ def tasks(benchmark: str) -> dict[str, Task]:
 
 
 def versus(seconds: dict[str, float], count: int, unit: str) -> Figures:
-    """Ours beside the fastest of the runners whose names start with `peer`."""
+    """Compare our rate with that of the fastest runner whose name starts with `peer`."""
     ours, peer = seconds["ours"], min(s for name, s in seconds.items() if name.startswith("peer"))
     rates = {f"ours_{unit}_per_second": count / ours, f"peer_{unit}_per_second": count / peer}
     return {**rates, "speed_up": peer / ours}
@@ -94,9 +97,10 @@ def stepper(
 
 
 def encoding(bench: Bench) -> Figures:
-    """CFID's test sets, tokenising included. Each peer has the better of two batch sizes.
+    """Time the encoding of CFID's test sets, including tokenising.
 
-    ONNX Runtime gets rows of one length together, in float32, and so needs no padding.
+    Each peer is timed at the better of two batch sizes. ONNX Runtime runs in float32 on batches of
+    equally long rows, so it needs no padding.
     """
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
@@ -107,7 +111,7 @@ def encoding(bench: Bench) -> Figures:
         name: replace(bench, precision=name).build("frozen").encoder for name in get_args(Precision)
     }
     pool = [row.text for task in tasks("cfid-5").values() for row in task.test]
-    texts = sample(pool, bench.times(3000, len(pool)), np.random.default_rng(0))
+    texts = sample(pool, bench.by_device(3000, len(pool)), np.random.default_rng(0))
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     session = onnxruntime.InferenceSession(hf_hub_download(ONNX_COPY, "onnx/model.onnx"), options)
@@ -132,7 +136,7 @@ def encoding(bench: Bench) -> Figures:
 
 
 def ple_step(bench: Bench) -> Figures:
-    """Distillation, replay and Pareto weights, on an episode of each CFID task in turn."""
+    """Time PLE's step (distillation, replay and Pareto weights) on an episode of each CFID task."""
     method, rng = bench.build("ple"), np.random.default_rng(0)
     settings, student = method.settings, method.student
     sources = [Episodes(task.train, method.encoder, rng) for task in tasks("cfid-5").values()]
@@ -153,11 +157,11 @@ def ple_step(bench: Bench) -> Figures:
 
     plain = PlainEncoder(student, method.context)
     runners = {"ours": runner(lambda rows: method.encoder(rows, student)), "peer": runner(plain)}
-    return versus(race(runners, bench.times(2, 5)), len(batches), "steps")
+    return versus(race(runners, bench.by_device(2, 5)), len(batches), "steps")
 
 
 def dcl_step(bench: Bench) -> Figures:
-    """The paper's settings: 32 rows mixed from the eight tasks, a sixth of them distilled."""
+    """Time DCL's step at the paper's settings: 32 rows from eight tasks, five of them distilled."""
     method, rng = bench.build("dcl", "paper", dropout=0), np.random.default_rng(0)
     rows = []
     for name, task in tasks("dcl-intent").items():
@@ -165,11 +169,11 @@ def dcl_step(bench: Bench) -> Figures:
         method.answers[name].add(task.train)
         rows += method.prompt(name).rows(sample(task.train, 200, rng))
     batches = []
-    for _ in range(bench.times(3, 20)):
+    for _ in range(bench.by_device(3, 20)):
         chosen = sample(rows, 32, rng)
         pseudo = [Pseudo(row, method.draw_from_prior(row.task, 1)[0]) for row in chosen[27:]]
         shifts = [None] * 27 + [shift for _, shift in pseudo]
-        batches.append((chosen[:27] + method.ask_teacher(pseudo), shifts))
+        batches.append((chosen[:27] + method.add_teacher_states(pseudo), shifts))
     lesson = Lesson("", ())
     ours = stepper(
         trainable(method.parts), lambda b: method.loss(b[0], lesson, 0.5).backward(), batches
@@ -178,17 +182,17 @@ def dcl_step(bench: Bench) -> Figures:
     peak = on_cpu if bench.device == "cpu" else torch.cuda.max_memory_allocated()
     plain = PlainDCL(method)
     peer = stepper(trainable(plain), lambda b: plain.loss(b[0], b[1], 0.5).backward(), batches)
-    seconds = race({"ours": ours, "peer": peer}, bench.times(1, 3))
+    seconds = race({"ours": ours, "peer": peer}, bench.by_device(1, 3))
     return {**versus(seconds, 32 * len(batches), "rows"), "our_peak_gigabytes": peak / 1e9}
 
 
 def paper_steps(bench: Bench) -> Figures:
-    """DCL's first steps with the `paper` preset, GPT-2 included, on each full-size benchmark."""
+    """Time DCL's first steps with the `paper` preset and GPT-2, on each full-size benchmark."""
     return {name: _first_steps(name, bench) for name in ("dcl-intent", "dcl-slot")}
 
 
 class _EnoughError(Exception):
-    pass
+    """Raised to stop training after the steps that are timed."""
 
 
 def _first_steps(benchmark: str, bench: Bench, count: int = 3) -> Figures:
@@ -216,22 +220,23 @@ def _first_steps(benchmark: str, bench: Bench, count: int = 3) -> Figures:
 
 
 def generation(bench: Bench) -> Figures:
-    """Answers and pseudo utterances for BANKING77, from a model that has learned when to stop.
+    """Time the generation of answers and pseudo utterances for BANKING77.
 
-    The peer has its rows sorted by length, as ours are, and the better of two batch sizes.
+    The model is first trained briefly, so that its outputs end. The peer's rows are sorted by
+    length, as ours are, and it is timed at the better of two batch sizes.
     """
     method, task = bench.build("finetune", epochs=1, min_steps=1), tasks("dcl-intent")["BANKING77"]
     rng = np.random.default_rng(0)
-    method.learn(Lesson(task.name, tuple(sample(task.train, bench.times(400, 4000), rng))))
+    method.learn(Lesson(task.name, tuple(sample(task.train, bench.by_device(400, 4000), rng))))
     prompt, (longest, limit) = method.prompt(task.name), method.longest[task.name]
-    texts = [row.text for row in sample(task.test, bench.times(256, 3000), rng)]
+    texts = [row.text for row in sample(task.test, bench.by_device(256, 3000), rng)]
     model = method.context.backbone.load_model("AutoModelForCausalLM").to(bench.device)
     model.load_state_dict(method.decoder.model.state_dict())
     dtype = method.context.dtype
     blank, stop = [()] * (len(texts) // 2), [prompt.postfix[0], prompt.end]
 
     def our_samples() -> list[list[int]]:
-        return generate(method.decoder, prompt.prefix, blank, longest, at(*stop), top_k(50))
+        return generate(method.decoder, prompt.prefix, blank, longest, stop_at(*stop), top_k(50))
 
     def peer_samples(batch: int) -> None:
         rows = [prompt.prefix] * len(blank)
@@ -256,9 +261,10 @@ def generation(bench: Bench) -> Figures:
 
 
 def growth(bench: Bench) -> Figures:
-    """Whole PLE streams with few steps, so that work on rows dominates, less loading the model.
+    """Measure how a PLE stream's time grows with ten times the rows, or ten times the tasks.
 
-    What the job needs is counted as the rows that a stream must encode after its tasks.
+    The streams have few training steps, so that the work on rows dominates, and loading the model
+    is not timed. `needed` is the growth in the number of rows that a stream must encode.
     """
     rows = tasks("dcl-intent")["SNIPS"].train
     settings = {"backbone": bench.encoder, "episodes": 2, "student_episodes": 2, "variant_rows": 1}

@@ -20,7 +20,10 @@ PROMPT_WORDS = (
 
 
 def make_backbone(folder: Path, architecture: str, texts: Iterable[str], **config: Any) -> str:
-    """Save a model, tiny unless `config` says otherwise, with a tokenizer made for `texts`."""
+    """Save a random model in `folder`, with a tokenizer trained on `texts`, and return the path.
+
+    The model is tiny unless `config` overrides its sizes.
+    """
     causal = architecture in CAUSAL
     tokenizer = _tokenizer([*texts, *[PROMPT_WORDS] * 9], causal, config.get("vocab_size", 1000))
     config = {**TINY, "vocab_size": len(tokenizer), "max_position_embeddings": 256, **config}
@@ -41,7 +44,7 @@ def make_backbone(folder: Path, architecture: str, texts: Iterable[str], **confi
 
 
 def _tokenizer(texts: list[str], causal: bool, size: int) -> Any:
-    """Byte-level, so that it can write any text."""
+    """Train a byte-level BPE tokenizer, which can encode any text."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()

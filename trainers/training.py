@@ -1,5 +1,6 @@
-"""The one optimiser loop, and the seeding and batching around it."""
+"""The optimiser loop that all methods use, with helpers for seeding and batching."""
 
+import math
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from trainers.methods.lesson import MAIN_PHASE, Lesson
 
 T = TypeVar("T")
 WARM_UP = 0.1
+"""The share of the steps during which the learning rate rises."""
 MAX_GRADIENT_NORM = 1.0
 
 
@@ -24,35 +26,44 @@ def optimise(
     lesson: Lesson,
     phase: str = MAIN_PHASE,
 ) -> Iterator[int]:
-    """Yield each step's number; the loop's body computes gradients, and they are then applied.
+    """Yield each step's number, and apply the gradients that the caller's loop body computes.
 
-    The optimiser is a new fused AdamW with clipping. Its rate rises over the first tenth of the
-    steps, then falls linearly. Give a `phase` when training anything but the model that predicts.
+    The optimiser is a new fused AdamW with gradient clipping. Its learning rate rises to `rate`
+    over the first tenth of the steps, then falls linearly. Give a `phase` when training anything
+    other than the model that predicts, such as a teacher.
     """
+    from transformers import get_linear_schedule_with_warmup
+
     optimiser = torch.optim.AdamW(parameters, rate, weight_decay=0, fused=True)
-    peaks = [group["lr"] for group in optimiser.param_groups]
-    trained = [parameter for group in optimiser.param_groups for parameter in group["params"]]
-    rising = max(1, round(WARM_UP * steps))
+    trained = flat(optimiser.param_groups)
+    # The schedule begins and ends at a rate of 0. So that no step is wasted, it is one step longer
+    # than the loop, and `last_epoch=0` skips its first step. torch then requires `initial_lr`.
+    for group in optimiser.param_groups:
+        group["initial_lr"] = group["lr"]
+    warm_up_steps = max(1, round(WARM_UP * steps))
+    schedule = get_linear_schedule_with_warmup(optimiser, warm_up_steps, steps + 1, last_epoch=0)
     for step in range(steps):
         yield step
-        share = min((step + 1) / rising, (steps - step) / (steps - rising + 1))
-        for group, peak in zip(optimiser.param_groups, peaks, strict=True):
-            group["lr"] = peak * share
         norm = nn.utils.get_total_norm([p.grad for p in trained if p.grad is not None])
-        # The fused kernel divides by this as it reads the gradients, which saves a pass over them.
+        # Clipping: the fused kernel divides the gradients by `grad_scale` as it reads them.
         vars(optimiser)["grad_scale"] = (norm / MAX_GRADIENT_NORM).clamp(min=1)
         optimiser.step()
-        torch.autograd.graph.increment_version(trained)  # the fused kernel does not
+        schedule.step()
+        # The fused kernel does not mark the weights as changed, which `linear.derived` relies on.
+        torch.autograd.graph.increment_version(trained)
         optimiser.zero_grad()
         lesson.progress(phase, step + 1, steps)
 
 
 @contextmanager
 def seeded(seed: int, task: str, purpose: str) -> Iterator[None]:
-    """Make the global random numbers in the block depend on the arguments alone, and on leaving
-    put them back as they were, so that skipping the block changes nothing after it."""
+    """Seed Python, NumPy and torch from the arguments for the duration of the block.
+
+    The generators' states are restored afterwards, so skipping the block changes nothing that
+    follows it.
+    """
     gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-    of_python, of_numpy = random.getstate(), np.random.get_state()
+    python_state, numpy_state = random.getstate(), np.random.get_state()
     number = derive_seed(seed, task, purpose)
     with torch.random.fork_rng(gpus):
         torch.manual_seed(number)
@@ -61,27 +72,29 @@ def seeded(seed: int, task: str, purpose: str) -> Iterator[None]:
         try:
             yield
         finally:
-            random.setstate(of_python)
-            np.random.set_state(of_numpy)
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
 
 
 def shuffled_batches(
     rows: Sequence[T], size: int, epochs: int, rng: np.random.Generator, min_steps: int = 0
 ) -> list[list[T]]:
-    """Every row once in each epoch, in batches of at most `size` that are as equal as can be.
+    """Shuffle the rows for each epoch, and split them into even batches of at most `size`.
 
-    Few rows get more epochs, until there are `min_steps` batches.
+    If that gives fewer than `min_steps` batches, more epochs are added.
     """
-    count = -(-len(rows) // size)
+    if not rows:
+        return []
+    per_epoch = math.ceil(len(rows) / size)
     return [
         [rows[index] for index in batch]
-        for _ in range(max(epochs, -(-min_steps // count)) if rows else 0)
-        for batch in np.array_split(rng.permutation(len(rows)), count)
+        for _ in range(max(epochs, math.ceil(min_steps / per_epoch)))
+        for batch in np.array_split(rng.permutation(len(rows)), per_epoch)
     ]
 
 
 def sample(rows: Sequence[T], count: int, rng: np.random.Generator) -> list[T]:
-    """`count` different rows, or all of them if there are fewer."""
+    """Draw `count` rows without replacement, or all of them if there are fewer."""
     return [rows[index] for index in rng.choice(len(rows), min(count, len(rows)), replace=False)]
 
 
@@ -90,11 +103,12 @@ def trainable(*modules: nn.Module) -> list[nn.Parameter]:
 
 
 def flat(parameters: Iterable[Any]) -> list[nn.Parameter]:
-    """Parameters, from themselves or from AdamW's groups of them."""
+    """List the parameters, given either parameters or an optimiser's parameter groups."""
     return [
         p for item in parameters for p in (item["params"] if isinstance(item, dict) else [item])
     ]
 
 
 def size(parameters: Iterable[torch.Tensor]) -> int:
+    """The total number of elements in the tensors."""
     return sum(parameter.numel() for parameter in parameters)

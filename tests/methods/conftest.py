@@ -6,7 +6,7 @@ from trainers.stream.loop import build_method
 from trainers.stream.spec import make_spec
 from trainers.training import seeded
 
-# A method takes those of these that it has.
+# Settings for short runs. Each method takes only the ones that it has.
 QUICK = {
     "episodes": 3,
     "student_episodes": 3,

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from trainers.data.task import Example, Slot
 from trainers.errors import InputError
 from trainers.methods.generative.answers import NO_SLOT, Answers
+from trainers.methods.generative.dcl_loss import lm_targets
 from trainers.methods.generative.prompts import PROMPTS, Prompt, words
 from trainers.models.backbone import Backbone
 from trainers.store.cache import Cache
@@ -142,7 +143,7 @@ def test_a_row_reads_as_in_appendix_a(prompt, target, written):
     example = Example("to Rome", "go_far", (Slot("city", "Rome", 3, 7),))
     made = prompt(target, example)
     [row] = made.rows([example])
-    assert made.text([*row.prefix, *row.answering().targets]) == written
+    assert made.text([*row.prefix, *lm_targets(row).targets]) == written
     assert row.answer[-1] == made.tokenizer.eos_token_id
 
 
@@ -154,7 +155,7 @@ def test_an_overlong_utterance_keeps_its_label_and_is_counted(prompt, target, ma
     [row] = made.rows([example])
     assert made.text(row.answer) == made.answers.write(example)
     assert len(row.utterance) <= max_utterance
-    assert len(row.prefix) + len(row.answering().targets) <= 128
+    assert len(row.prefix) + len(lm_targets(row).targets) <= 128
     assert made.shortened([example.text, "far"]) == [True, False]
 
 

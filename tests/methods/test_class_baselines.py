@@ -1,4 +1,4 @@
-"""What makes each of the class-incremental baselines that method."""
+"""The defining behaviour of each class-incremental baseline."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ from scipy.stats import chisquare
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torch.nn.utils import parameters_to_vector
 
-from trainers.methods.encoder.der import Remembered
+from trainers.methods.encoder.der import MemoryEntry
 from trainers.methods.encoder.lwf import distillation
 from trainers.models.lora import lora_layers
 from trainers.stream.loop import build_method
@@ -108,9 +108,9 @@ def test_each_of_ders_replay_terms_keeps_the_old_task(new, teach, tasks, term):
 
 def test_ders_reservoir_is_a_uniform_sample(new):
     method = new("der++", memory_size=200)
-    method.draws = np.random.default_rng(0)
+    method.reservoir_rng = np.random.default_rng(0)
     for number in range(4000):
-        method.offer(Remembered(number, None))
+        method.offer(MemoryEntry(number, None))
     quarters = np.bincount([each.row // 1000 for each in method.memory])
     assert quarters.sum() == 200 and chisquare(quarters).pvalue > 0.01
 

@@ -9,7 +9,8 @@ from torch.nn.functional import cross_entropy
 import search_spaces
 from trainers.data.task import Example, Task
 from trainers.methods.generative import replay
-from trainers.methods.generative.dcl import DCL, annealing
+from trainers.methods.generative.dcl import DCL
+from trainers.methods.generative.dcl_loss import annealing
 from trainers.methods.generative.replay import Pseudo, pseudo_samples
 from trainers.methods.lesson import Lesson
 from trainers.store.state import State
@@ -19,7 +20,7 @@ from trainers.stream.loop import build_method, run_stream
 from trainers.stream.record import stream_folder
 from trainers.training import trainable
 
-# Enough for a tiny random model to learn a demo task's training rows by heart.
+# Enough for a tiny random model to memorise a demo task's training rows.
 THOROUGH = {"min_steps": 200, "learning_rate": 0.01, "train_embeddings": True, "batch_size": 12}
 
 
@@ -29,7 +30,7 @@ def mixed_rows(method, demo):
     torch.manual_seed(0)
     shifts = method.draw_from_prior(old, 3)
     pseudo = list(map(Pseudo, method.prompt(old).rows(demo[old].train[:3]), shifts))
-    return method.ask_teacher(pseudo), shifts, method.prompt(new).rows(demo[new].train[:2])
+    return method.add_teacher_states(pseudo), shifts, method.prompt(new).rows(demo[new].train[:2])
 
 
 def move(method):
@@ -174,7 +175,7 @@ def test_sampling_gives_up_on_a_model_that_writes_nothing_usable(trained, demo):
     method, _ = trained("dcl", 1, replay_ratio=0.5)
     lesson, attempts = Lesson("next", demo["home"].train[:10]), []
     assert pseudo_samples(method, lesson, lambda task, count: attempts.append(count)) == []
-    assert sum(attempts) == 5 * replay.MOST_ATTEMPTS
+    assert sum(attempts) == 5 * replay.MAX_ATTEMPTS
     assert lesson.notes == {"pseudo_samples": 0, "pseudo_rejected": 100}
     assert "next was learned without replay" in cautions("next", lesson.notes)[0]
 

@@ -1,4 +1,4 @@
-"""What makes each encoder baseline that method."""
+"""The defining behaviour of each encoder baseline."""
 
 import numpy as np
 import pytest
@@ -138,7 +138,7 @@ def test_no_gradient_that_pn_agem_applies_opposes_the_memory(new, teach, tasks):
         )
         cosines.append(torch.cosine_similarity(applied, reference, 0).item())
 
-    # The new task parts each remembered pair, so every raw gradient opposes the memory.
+    # The new task separates each pair in the memory, so every raw gradient opposes the memory's.
     rival = tuple(Example(row.text, "ab"[n % 2]) for n, row in enumerate(memory))
     with register_optimizer_step_pre_hook(compare):
         teach(method, Task("rival", rival))
@@ -263,7 +263,7 @@ def test_dnnc_smooths_its_targets(new, teach, tasks, monkeypatch):
 
 def test_dnnc_draws_its_negatives_from_the_nearest_rows_of_other_intents(new, tasks):
     method, rows = new("l-dnnc", shortlist=3), tasks[0].train
-    sketches = method.matcher.sketch(texts(rows))
+    sketches = method.matcher.mean_embeddings(texts(rows))
     rivals = [n for n, row in enumerate(rows) if row.intent != rows[0].intent]
     nearest = sorted(rivals, key=lambda n: -float(sketches[0] @ sketches[n]))[:3]
     assert method.candidates(rows)[0][1] == [(rows[0].text, rows[n].text) for n in nearest]

@@ -14,7 +14,7 @@ def test_dcl(trained, demo, monkeypatch):
     method, _ = trained("dcl", dropout=0, train_embeddings=True, reconstruction_weight=0.7)
     old, new = (method.prompt(name).rows(demo[name].train[:5]) for name in method.answers)
     pseudo = [Pseudo(row, method.draw_from_prior(row.task, 1)[0]) for row in old]
-    taught = method.ask_teacher(pseudo)
+    taught = method.add_teacher_states(pseudo)
     rows = [*new[:2], *taught, *new[2:]]
     shifts = [None] * 2 + [shift for _, shift in pseudo] + [None] * 3
     plain = PlainDCL(method)

@@ -1,4 +1,4 @@
-"""What makes each of the DCL paper's baselines the method that it is."""
+"""The defining behaviour of each of the DCL paper's baselines."""
 
 import copy
 import functools
@@ -20,7 +20,7 @@ from trainers.methods.registry import find_method
 from trainers.stream.loop import build_method
 from trainers.training import seeded, trainable
 
-# Enough for a tiny random model to learn a demo task's training rows by heart.
+# Enough for a tiny random model to memorise a demo task's training rows.
 THOROUGH = {"min_steps": 150, "learning_rate": 0.01, "train_embeddings": True, "batch_size": 12}
 BRISK = {"epochs": 3, "learning_rate": 0.01}
 
@@ -42,7 +42,7 @@ def flat_gradient(method, value):
 
 def outputs(method, task):
     """Numbers that change with any change to how the model reads a task."""
-    return method.familiarity([row.text for row in task.dev[:6]], task.name)
+    return method.inverse_perplexity([row.text for row in task.dev[:6]], task.name)
 
 
 def accuracy(method, task):
@@ -137,7 +137,7 @@ def test_adaptercl_stores_adapters_for_each_task_and_trains_one_set(trained):
 def test_adaptercl_gives_a_text_to_the_adapters_that_it_perplexes_least(trained, tasks):
     method, _ = trained("adaptercl", **BRISK)
     texts, names = [row.text for task in tasks[:2] for row in task.train], method.learned
-    fits = torch.tensor([method.familiarity(texts, name) for name in names])
+    fits = torch.tensor([method.inverse_perplexity(texts, name) for name in names])
     chosen = [prediction.task for prediction in method.serve(texts, None)]
     assert chosen == [names[best] for best in fits.argmax(0)]
     assert set(chosen) == set(names)
@@ -332,7 +332,7 @@ def test_lamols_loss_over_rows_is_the_shared_one(trained, tasks):
 
 def test_lamol_drops_malformed_samples(trained):
     method, _ = trained("lamol-g")
-    asks, other = (method.around(task)[1] for task in method.learned)
+    asks, other = (method.prompt_template(task)[1] for task in method.learned)
     written = [
         f"to Rome{asks} book flight",
         f"to Rome{asks} no such intent",

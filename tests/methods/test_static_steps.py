@@ -6,12 +6,12 @@ import torch
 from trainers.errors import InputError
 from trainers.methods.generative.finetune import Finetune
 from trainers.methods.registry import all_methods
-from trainers.models.cuda_graphs import SIZES, Shapes
+from trainers.models.cuda_graphs import SHAPES_PER_KIND, Shapes
 from trainers.stream.loop import build_method
 
 GENERATIVE = [name for name, kind in all_methods().items() if kind.family == "generative"]
 GATED = {"ctr"}
-"""It draws a random gate for each token, and so others for a padded batch."""
+"""CTR draws a random gate for each token, so padding a batch changes its draws."""
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
@@ -32,9 +32,9 @@ def test_static_steps_train_as_eager_ones(name, device, quick_spec, teach, demo)
 def test_each_kind_of_batch_gets_a_few_shapes_that_hold_it():
     batches = [(rows, (rows, 100 + 7 * step, step % 5)) for step in range(50) for rows in (15, 16)]
     shapes = Shapes(batches)
-    assert len({shapes.holding(*batch) for batch in batches}) == 2 * SIZES
+    assert len({shapes.smallest_fitting(*batch) for batch in batches}) == 2 * SHAPES_PER_KIND
     for rows, lengths in [*batches, (15, (15, 999, 0)), (15, (15, 9, 70)), (3, (3, 5, 1))]:
-        shape = shapes.holding(rows, lengths)
+        shape = shapes.smallest_fitting(rows, lengths)
         assert shape[0] == rows and all(a <= b for a, b in zip(lengths, shape, strict=True))
 
 

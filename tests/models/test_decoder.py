@@ -7,7 +7,7 @@ from trainers.models import generation
 from trainers.models.backbone import Backbone
 from trainers.models.continuations import Continuation, hidden_states, negative_log_likelihood
 from trainers.models.decoder import Decoder
-from trainers.models.generation import among, at, generate, top_k
+from trainers.models.generation import constrained_to, generate, stop_at, top_k
 from trainers.testing import make_backbone
 
 PROMPTS = [(5, 6, 7, 8), (9, 10)]
@@ -53,9 +53,9 @@ def test_rows_that_share_prompts_get_the_stock_models_losses(decoder, stock):
 
 def test_greedy_generation_is_the_stock_models(decoder, stock, monkeypatch):
     monkeypatch.setitem(generation.BATCH_ROWS, "cpu", 4)
-    free = generate(decoder, PROMPTS[0], ROWS, 30, at())
+    free = generate(decoder, PROMPTS[0], ROWS, 30, stop_at())
     stop = [free[0][2], free[3][11], free[4][5]]  # so that rows finish at different times
-    ours = generate(decoder, PROMPTS[0], ROWS, 30, at(*stop))
+    ours = generate(decoder, PROMPTS[0], ROWS, 30, stop_at(*stop))
     rows = [[*PROMPTS[0], *row] for row in ROWS]
     assert ours == plain_generate(stock, rows, 30, stop, 1, do_sample=False)
     assert len({len(tokens) for tokens in ours}) > 1
@@ -63,17 +63,17 @@ def test_greedy_generation_is_the_stock_models(decoder, stock, monkeypatch):
 
 def test_rows_that_begin_alike_are_read_once_and_continued_as_if_alone(decoder, modules):
     rows = [[20, 21, 22], [20, 21], [20, 23, 22], [24, 21, 22], [20, 21, 22], []]
-    alone = [generate(decoder, PROMPTS[0], [row], 6, at(), modules=modules)[0] for row in rows]
+    alone = [generate(decoder, PROMPTS[0], [row], 6, stop_at(), modules=modules)[0] for row in rows]
     read = []
     decoder.register_forward_pre_hook(lambda _, arguments: read.append(len(arguments[0])))
-    assert generate(decoder, PROMPTS[0], rows, 6, at(), modules=modules) == alone
+    assert generate(decoder, PROMPTS[0], rows, 6, stop_at(), modules=modules) == alone
     assert read[0] == len(PROMPTS[0]) + 8
 
 
 def test_generation_sees_the_prefix_adapters_and_shift_that_training_does(decoder, modules):
     shift, blank = torch.randn(9, 2 * decoder.width), [[]] * 9
     stop = set(range(0, 1000, 6))
-    written = generate(decoder, PROMPTS[0], blank, 40, at(*stop), modules=modules, shift=shift)
+    written = generate(decoder, PROMPTS[0], blank, 40, stop_at(*stop), modules=modules, shift=shift)
     rows = [Continuation(PROMPTS[0], tokens) for tokens in written]
     states = hidden_states(decoder, rows, modules, shift)
     assert [(state @ decoder.head.T).argmax(1).tolist() for state in states] == written
@@ -82,7 +82,8 @@ def test_generation_sees_the_prefix_adapters_and_shift_that_training_does(decode
 def test_constrained_generation_writes_only_the_answers_given(decoder):
     answers = [[40, 41, 2], [40, 2], [50, 51, 52, 2]]
     assert all(
-        row in answers for row in generate(decoder, PROMPTS[0], ROWS, 9, at(2), among(answers))
+        row in answers
+        for row in generate(decoder, PROMPTS[0], ROWS, 9, stop_at(2), constrained_to(answers))
     )
 
 
@@ -98,7 +99,7 @@ def test_top_k_draws_the_k_likeliest_tokens_in_proportion():
     [
         ("bert", {}, "needs a causal language model"),
         ("gemma2", {}, "attention has softcap"),
-        ("gemma3_text", {"final_logit_softcapping": 0.1}, "not its own plain one"),
+        ("gemma3_text", {"final_logit_softcapping": 0.1}, "differs from its usual output"),
     ],
 )
 def test_a_model_that_would_be_computed_wrongly_is_refused(tmp_path, kind, config, message):

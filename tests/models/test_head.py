@@ -1,4 +1,4 @@
-"""The vocabulary losses, DCL's eq. 5 to 7, against scipy and plain autograd."""
+"""The chunked vocabulary loss with DCL's distillation (eq. 5 to 7), against scipy and autograd."""
 
 import math
 
@@ -11,13 +11,11 @@ from scipy import special, stats
 from scipy.spatial.distance import jensenshannon
 from torch.nn.functional import cross_entropy
 
+from trainers.methods.generative.dcl_loss import Distillation, js_divergence, kl_divergence
 from trainers.models.head import (
     CHUNK_POSITIONS,
     OutputTable,
-    Teacher,
     head_loss,
-    js_divergence,
-    kl_divergence,
 )
 
 POSITIONS, WIDTH, VOCABULARY = 23, 6, 11
@@ -70,7 +68,7 @@ def test_losses_and_gradients_are_those_of_eq_5_and_7(
 ):
     monkeypatch.setitem(CHUNK_POSITIONS, "cpu", chunk)
     hidden, head, targets, weights, their_head, taught = problem(distilled)
-    teacher = Teacher(OutputTable(their_head, torch.float32), alpha, tau, kind)
+    teacher = Distillation(OutputTable(their_head, torch.float32), alpha, tau, kind)
     table = OutputTable(head, torch.float32)
     total, entropies = head_loss(hidden, head, table, targets, weights, teacher, taught)
 
@@ -90,7 +88,7 @@ def test_losses_and_gradients_are_those_of_eq_5_and_7(
 @pytest.mark.parametrize("tau", [0.01, 2.0, 100.0])
 def test_extreme_logits_leave_losses_and_gradients_finite(kind, dtype, tau):
     hidden, head, targets, weights, their_head, taught = problem(12, scale=1e5)
-    teacher = Teacher(OutputTable(their_head, dtype), 0.9, tau, kind)
+    teacher = Distillation(OutputTable(their_head, dtype), 0.9, tau, kind)
     total, entropies = head_loss(
         hidden, head, OutputTable(head, dtype), targets, weights, teacher, taught
     )
@@ -101,7 +99,7 @@ def test_extreme_logits_leave_losses_and_gradients_finite(kind, dtype, tau):
 def test_a_frozen_head_or_no_gradient_changes_no_value():
     hidden, head, targets, weights, their_head, taught = problem(9)
     own, theirs = (OutputTable(each, torch.float32) for each in (head, their_head))
-    rest = own, targets, weights, Teacher(theirs, 0.9, 2.0, "js"), taught
+    rest = own, targets, weights, Distillation(theirs, 0.9, 2.0, "js"), taught
     both, frozen = head_loss(hidden, head, *rest)[0], head_loss(hidden, head.detach(), *rest)[0]
     with torch.no_grad():
         assert head_loss(hidden, head, *rest)[0] == both == frozen

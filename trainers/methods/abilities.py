@@ -1,4 +1,4 @@
-"""What only some methods can do. A method has an ability if it has its functions."""
+"""Protocols for optional features of methods. Callers test for them with `isinstance`."""
 
 from collections.abc import Mapping
 from typing import Any, Protocol, runtime_checkable
@@ -8,39 +8,48 @@ from trainers.data.task import Kind, Rows
 from trainers.models.prefix_adapter import PrefixAdapter
 
 Confidences = list[tuple[str | None, float]]
-"""For each of some rows, an intent and the confidence in it."""
+"""An intent and the confidence in it, for each of a list of rows."""
 
 
 @runtime_checkable
 class Editable(Protocol):
-    """It keeps every row, and a lesson replaces the task of the same name."""
+    """A method that keeps all its rows, so that a task can be learned again, renamed or removed.
+
+    A lesson replaces the task of the same name.
+    """
 
     def kept_rows(self) -> dict[str, Rows]: ...
 
     def held_out_confidences(self, task: str) -> Confidences:
-        """The confidence that training rows would get if they had not been learned."""
+        """The confidence that each training row would get if it were left out of training."""
 
     def rename(self, task: str, names: Mapping[str, str], kind: Kind) -> None:
-        """Give intents or slot types new names, which leave them distinct. No score changes."""
+        """Rename a task's intents or slot types without changing any score.
+
+        The new names must be distinct.
+        """
 
     def forget(self, task: str) -> None:
-        """Drop a task, and all that came from its rows."""
+        """Remove a task, and everything that was learned from its rows."""
 
 
 @runtime_checkable
 class Replaying(Protocol):
-    """It replays old tasks from its own generations, so a lesson may add to a learned task.
+    """A method with generative replay, so that a lesson may add rows to a learned task.
 
     Its settings have `replay_ratio`, `epochs` and `min_steps`.
     """
 
     def pseudo_utterances(self, count: int) -> dict[str, list[str]]:
-        """At most `count` generated utterances for each learned task."""
+        """Generate at most `count` utterances for each learned task."""
 
 
 @runtime_checkable
 class Packable(Protocol):
-    """It answers through `answering.experts`, on adapters in a frozen encoder."""
+    """A method that can be exported for the light runtime.
+
+    It predicts through `answering.experts`, with adapters in a frozen encoder.
+    """
 
     def packing(self) -> tuple[Any, Experts, dict[str, PrefixAdapter]]:
-        """Its `Reader`, its experts, and its adapters by the names that the runtime knows."""
+        """Return its `Reader`, its experts, and its adapters under their exported names."""

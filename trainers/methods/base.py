@@ -1,4 +1,7 @@
-"""What a method must supply. Task boundaries, scoring and checkpoints are the stream's job."""
+"""The interface of a continual-learning method.
+
+The stream, which calls it, takes care of task boundaries, scoring and checkpoints.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -19,27 +22,33 @@ from trainers.models.backbone import Backbone
 from trainers.options import Options, ProtocolName
 from trainers.store.cache import Cache
 from trainers.store.state import State
-from trainers.training import seeded
+from trainers.training import seeded, size, trainable
 
 
 class MethodSettings(Options):
+    """The settings that every method has. A method's own settings extend this class."""
+
     backbone: str
-    """A Hugging Face model's name, or a folder."""
+    """The name of a model on the Hugging Face Hub, or a local folder."""
     variant_rows: int | None = Field(None, ge=1)
-    """Rows of each task for the further scores, such as that without its name. Unset: all."""
+    """Rows of each task that are used for the extra scores, such as the score without the task's
+    name. If unset, all rows are used."""
 
     def unused(self) -> dict[str, str]:
-        """The settings that these values leave without effect, each with what it would need."""
+        """Map each setting that has no effect under these values to the condition it needs."""
         return {}
 
     def values_of(self, part: type["MethodSettings"]) -> dict[str, Any]:
-        """The values that a base class adds, for the key of work that depends on those alone."""
+        """The values of the fields that the class `part` adds to `MethodSettings`.
+
+        They serve as a cache key for work that depends on no other setting.
+        """
         return self.model_dump(include=set(part.model_fields) - set(MethodSettings.model_fields))
 
 
 @dataclass(frozen=True)
 class Context:
-    """Where a method runs."""
+    """What a method is given besides its settings: the backbone, seed, device and so on."""
 
     backbone: Backbone
     seed: int = 0
@@ -47,25 +56,27 @@ class Context:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     cache: Cache = field(default_factory=Cache)
     dtype: torch.dtype = torch.float32
-    """Of the backbone's matrix products."""
+    """The precision of the backbone's matrix products."""
     protocol: ProtocolName = "task"
-    """Under `class` and `domain`, labels of one name are one intent, whatever their tasks."""
+    """Under `class` and `domain`, labels with the same name in different tasks are one intent."""
 
 
 class Footprint(NamedTuple):
+    """How much a method trains and stores."""
+
     trainable_parameters: int
-    """Changed while learning one task."""
+    """The number of parameters that change while one task is learned."""
     stored_parameters: int
-    """In the whole model, with the backbone."""
+    """The number of parameters in the whole model, including the backbone."""
     stored_examples: int = 0
-    """Training rows kept, as text or in a form that gives the text back."""
+    """The number of training rows kept, as text or in a form that gives the text back."""
 
 
 Predictor = Callable[[Sequence[str], str], list[Prediction]]
 
 
 class Method(ABC):
-    """A way to learn tasks one after another.
+    """An algorithm that learns tasks one after another.
 
     All randomness must come from `rng`, or from torch's generator, which is seeded before the
     method is built and before each task. No prediction may depend on the rest of its batch.
@@ -80,22 +91,23 @@ class Method(ABC):
     Settings: ClassVar[type[MethodSettings]] = MethodSettings
     targets: ClassVar[tuple[Target, ...]] = ("intent",)
     isolated: ClassVar[bool] = False
-    """Learning a task never changes the predictions on another whose name is given."""
+    """Whether learning a task leaves all other tasks' predictions unchanged, given their names."""
     needs_task: ClassVar[bool] = False
-    """It cannot classify unless the task is given."""
+    """Whether it can classify only when the task is given."""
     learns_at_end: ClassVar[bool] = False
-    """It cannot predict until the final lesson."""
+    """Whether it can predict only after the final lesson."""
     row_keys: ClassVar[tuple[str, ...]] = ()
-    """The keys of its state's data that hold training rows, and that answering does not need."""
+    """The keys of `state().data` that hold training rows and are not needed for prediction."""
     search_space: ClassVar[dict[str, Any] | None] = None
-    """What `study --tune` searches, as under `search` in a space's file."""
+    """The space that `study --tune` searches, in the format of `search` in a search-space file."""
     multilingual_backbone: ClassVar[str | None] = None
-    """What it takes in place of an English backbone, for text in another language."""
+    """The backbone that replaces an English one when the text is in another language."""
     small_intent_power: ClassVar[float] = 0.25
-    """How fast the log of its confidence falls with an intent's rows: see `calibration`."""
+    """How strongly to correct the confidence in intents with few rows. See `calibration`."""
 
     curve_points = 1
-    """Dev evaluations in each task. Above 1, `predict` is called between training steps."""
+    """The number of dev evaluations in each task. Above 1, `predict` runs between training
+    steps."""
 
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings = settings
@@ -103,7 +115,7 @@ class Method(ABC):
 
     @classmethod  # noqa: B027
     def check(cls, settings: Any, backbone: Backbone) -> None:
-        """Raise `InputError` if these cannot work together. Called before anything starts."""
+        """Raise `InputError` if the settings and backbone are incompatible, before any work."""
 
     @abstractmethod
     def learn(self, lesson: Lesson) -> None:
@@ -111,37 +123,41 @@ class Method(ABC):
 
     @abstractmethod
     def predict(self, texts: Sequence[str], task: str) -> list[Prediction]:
-        """Predict by the papers' protocol, in which the task is given."""
+        """Predict as the papers' evaluation does, with the task given."""
 
     @abstractmethod
     def serve(self, texts: Sequence[str], task: str | None) -> list[Prediction]:
-        """Predict for users: known labels only, with a confidence, finding the task if need be."""
+        """Predict for users, with known labels only and a confidence.
+
+        If `task` is None, the method infers it.
+        """
 
     @abstractmethod
     def state(self) -> State:
-        """All that a new instance needs in order to predict alike and to go on learning alike."""
+        """Return all that a new instance needs to predict and continue learning identically."""
 
     @abstractmethod
     def restore(self, state: State) -> None:
-        """Take up a state in a new instance."""
+        """Load a saved state into a new instance."""
 
     @abstractmethod
-    def footprint(self) -> Footprint: ...
+    def footprint(self) -> Footprint:
+        """Count the parameters that the method trains and stores, and the rows that it keeps."""
 
     def classify(self, texts: Sequence[str]) -> list[str | None]:
-        """Each text's intent among all that it has learned, with no task given."""
+        """Predict each text's intent among all learned intents, with no task given."""
         return [prediction.intent for prediction in self.serve(texts, None)]
 
     def rank(self, texts: Sequence[str], task: str | None, count: int) -> list[list[Ranked]]:
-        """Each text's best intents, for `predict --top-k`."""
+        """Return each text's `count` best intents, for `predict --top-k`."""
         raise InputError(f"{self.name} gives one answer, and cannot rank intents.")
 
     def variants(self) -> dict[str, Predictor]:
-        """Other protocols, by name, under which the final model is scored as well."""
+        """Other ways to predict, by name. The final model is also scored with each of them."""
         return {}
 
     def embed(self, texts: Sequence[str], task: str) -> torch.Tensor | None:
-        """The features that it classifies by, if it has any."""
+        """Return the features by which the texts are classified, or None if there are none."""
         return None
 
     def kept_rows(self) -> dict[str, Rows]:
@@ -149,30 +165,57 @@ class Method(ABC):
         return {}
 
     def shortened(self, texts: Sequence[str]) -> list[bool]:
-        """Whether it leaves the end of each text unread."""
+        """Whether each text is truncated before the model reads it."""
         return [False] * len(texts)
 
     def start_reading_emoji(self, texts: Sequence[str]) -> bool:
-        """A model of format 1 may read all emoji alike. True if it stops now, for these texts."""
+        """Start spelling out emoji as words if the texts have any, and return whether it did.
+
+        Only models saved in format 1 do not already spell them out.
+        """
         return False
 
     def task_key(self, lesson: Lesson) -> str:
-        """For the cache: all that decides what it learns from this lesson alone."""
+        """A cache key for a model that is trained on this lesson alone."""
         settings = self.settings.model_dump(mode="json")
         return digest(self.name, settings, self.context.seed, lesson.name, lesson.train)
 
     def rng(self, task: str, purpose: str) -> np.random.Generator:
+        """A random generator that depends only on the seed, the task's name and the purpose."""
         return derive_rng(self.context.seed, task, purpose)
 
 
+class TorchMethod(Method):
+    """A method that keeps its torch modules in `parts`, where they are saved and counted."""
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        super().__init__(settings, context)
+        self.parts = torch.nn.ModuleDict()
+
+    def state(self) -> State:
+        state = State()
+        state.put("parts", self.parts)
+        return state
+
+    def restore(self, state: State) -> None:
+        """Load `parts`. A subclass that adds parts while it learns must add them again first."""
+        state.fill("parts", self.parts)
+
+    def footprint(self) -> Footprint:
+        return Footprint(size(trainable(self.parts)), size(self.parts.parameters()))
+
+
 def initialise(kind: type[Method], settings: MethodSettings, context: Context) -> Method:
-    """A method that has learned nothing, with weights that depend on the seed alone."""
+    """Build an untrained method, whose initial weights depend only on the seed."""
     with seeded(context.seed, "", "initialisation"):
         return kind(settings, context)
 
 
 def give_lesson(method: Method, lesson: Lesson) -> dict[str, list[tuple[int, float]]]:
-    """Have it learn under the task's seed, and return what it logged. Raises if it diverged."""
+    """Train the method on a lesson under the task's seed, and return the logged curves.
+
+    Raises `DivergedError` if a logged value is not finite.
+    """
     with seeded(method.context.seed, lesson.name, "learning"):
         method.learn(lesson)
     return lesson.history()

@@ -1,6 +1,7 @@
-"""The names of the built-in methods and of their settings, read from their source.
+"""The names of the built-in methods and of their settings, parsed from their source code.
 
-Importing a method loads torch, which takes a second. With these, a misspelt name is told at once.
+Importing a method loads torch, which is slow. This index lets the command line report a misspelt
+name without that wait.
 """
 
 import ast
@@ -16,7 +17,7 @@ PRESETS = ("small", "base", "paper")
 
 
 def setting_names(reference: str) -> tuple[str, list[str]]:
-    """The name of the method that `reference` refers to, and those of its settings."""
+    """Return the name of the method that `reference` refers to, and its settings' names."""
     if reference.lower() in (index := built_in()):
         return reference.lower(), index[reference.lower()]
     if (
@@ -38,12 +39,12 @@ def check_preset(preset: str) -> None:
 
 @cache
 def built_in() -> dict[str, list[str]]:
-    """Each method's settings."""
+    """Map each built-in method's name to the names of its settings."""
     modules = (ast.parse(file.read_bytes()) for file in Path(__file__).parent.rglob("*.py"))
     classes = {n.name: n for module in modules for n in module.body if isinstance(n, ast.ClassDef)}
 
     def statements(name: str) -> Iterator[ast.stmt]:
-        """A class's own, then those that it inherits."""
+        """Yield the statements in a class's body, then those of its base classes."""
         if node := classes.get(name):
             yield from node.body
             for base in node.bases:
@@ -60,7 +61,7 @@ def built_in() -> dict[str, list[str]]:
 
 
 def _value(body: Collection[ast.stmt], name: str) -> ast.expr:
-    """The first that is assigned to a name."""
+    """Return the expression that is first assigned to `name` in the statements."""
     return next(
         each.value
         for each in body

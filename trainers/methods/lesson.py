@@ -1,4 +1,4 @@
-"""What a method is given to learn one task, and how it reports on its way."""
+"""The input from which a method learns one task, and the channel for its progress and logs."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -12,36 +12,45 @@ from trainers.data.task import Rows
 from trainers.errors import DivergedError
 
 MAIN_PHASE = "learning"
+"""The name of the phase that trains the model that predicts, as opposed to a teacher, say."""
 HISTORY_POINTS = 50
 
 
 @dataclass
 class Lesson:
-    """A task without its test data."""
+    """One task's training and dev rows, with places for what the method reports.
+
+    It has no test rows.
+    """
 
     name: str
     train: Rows
     dev: Rows = ()
     final: bool = True
-    """No task follows."""
+    """Whether this is the last task of the stream."""
     progress: Callable[[str, int, int], None] = lambda phase, step, steps: None
-    """Told of each step done. It raises to stop the stream."""
+    """Called after each step with the phase, the step and the total. It raises to stop the
+    stream."""
     notes: dict[str, float | None] = field(default_factory=dict)
-    """Figures that the method wants logged."""
+    """Figures that the method reports once for the task."""
     samples: list[dict[str, str]] = field(default_factory=list)
-    """Some pseudo samples to show: `task`, `text` and `label`."""
+    """A few pseudo samples for display, each with the keys `task`, `text` and `label`."""
     pseudo_texts: dict[str, list[str]] = field(default_factory=dict)
-    """All that were replayed, by task. The stream, which has the real ones, compares the two."""
+    """All replayed pseudo utterances, by task. The stream compares their diversity with that of the
+    real ones."""
     logged: dict[str, list[Tensor]] = field(default_factory=lambda: defaultdict(list))
     """The values given to `log`, by name."""
 
     def log(self, **values: Tensor) -> None:
-        """Keep one step's losses or weights, without waiting for the device."""
+        """Record one step's scalar values, such as losses, without synchronising the device."""
         for name, value in values.items():
             self.logged[name].append(value.detach())
 
     def history(self) -> dict[str, list[tuple[int, float]]]:
-        """Each logged series, averaged down to a few points. Raises if training diverged."""
+        """Return each logged series as (step, mean) points, at most `HISTORY_POINTS` of them.
+
+        Raises `DivergedError` if a value is not finite.
+        """
         found = {}
         for name, series in self.logged.items():
             values = torch.stack(series).float().cpu().numpy()

@@ -1,7 +1,8 @@
-"""Settings from presets. `trainers/presets/NAME.yaml` holds those of the class called NAME.
+"""Resolving a method's settings from its defaults, its presets and the user's overrides.
 
-A method inherits the presets of its bases. In a preset, the key `slots` holds what differs when
-the target is slots.
+`trainers/presets/NAME.yaml` holds the presets of the class whose `name` is NAME. A method inherits
+the presets of its base classes. In a preset, the key `slots` holds the values that differ when the
+target is slots.
 """
 
 from collections.abc import Collection, Mapping
@@ -21,10 +22,13 @@ from trainers.models.languages import foreign_language
 def resolve_settings(
     method: type[Method], preset: str, target: Target, overrides: Mapping[str, Any]
 ) -> MethodSettings:
-    """Defaults, then presets from the most general class to the method's own, then overrides."""
+    """Apply the defaults, then presets from the base class to the method's own, then overrides."""
     if target not in method.targets:
-        able = " or ".join(method.targets)
-        raise InputError(f"{method.name} takes the target {able}, not {target}. modular takes all.")
+        supported = " or ".join(method.targets)
+        raise InputError(
+            f"{method.name} takes the target {supported}, not {target}. "
+            "The method modular supports every target."
+        )
     defaults = preset_values(method, preset, target)
     settings = method.Settings.parse({**defaults, **overrides})
     refuse_unused(settings, defaults)
@@ -32,7 +36,7 @@ def resolve_settings(
 
 
 def preset_values(method: type[Method], preset: str, target: Target) -> dict[str, Any]:
-    """Every setting that has a default or a value in the preset."""
+    """Return the value of every setting that has a default or appears in the preset."""
     check_preset(preset)
     fields = method.Settings.model_fields
     values = {
@@ -48,7 +52,7 @@ def preset_values(method: type[Method], preset: str, target: Target) -> dict[str
 
 
 def refuse_unused(settings: MethodSettings, *defaults: Mapping[str, Any]) -> None:
-    """Raise if a setting has no effect under the others, unless one of `defaults` has its value."""
+    """Raise if a setting that has no effect was given a value that none of `defaults` has."""
     for name, needed in settings.unused().items():
         if (value := getattr(settings, name)) not in (values[name] for values in defaults):
             raise InputError(f"{name}={value} would have no effect: it needs {needed}.")
@@ -61,7 +65,10 @@ def for_language(
     chosen: Mapping[str, Any],
     tasks: Collection[Task],
 ) -> tuple[dict[str, str], list[str]]:
-    """What to set, and to say, if the preset's backbone is English and the text is not."""
+    """Handle text in another language when the preset's backbone knows only English.
+
+    Returns the settings to override, and the messages for the user.
+    """
     if "backbone" in chosen or not tasks:
         return {}, []
     english = str(preset_values(method, preset, target).get("backbone"))

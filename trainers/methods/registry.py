@@ -1,4 +1,4 @@
-"""Methods by name: the built-in ones, installed plug-ins, and users' files."""
+"""Finding methods by name, among the built-in ones, installed plug-ins and users' files."""
 
 import importlib
 import importlib.util
@@ -21,11 +21,11 @@ log = logging.getLogger(__name__)
 M = TypeVar("M", bound=type[Method])
 _registered: dict[str, dict[str, type[Method]]] = {}  # by module, then by name
 relocated: dict[str, str] = {}
-"""Where this machine keeps its copy of a user's file, by the file's path on the user's machine."""
+"""Maps the path of a user's method file to the path of its copy on this worker machine."""
 
 
 def register(method: M) -> M:
-    """Enrol a method in the command line, the search spaces and the shared tests."""
+    """A class decorator that makes a method available under its `name`."""
     _registered.setdefault(method.__module__, {})[method.name] = method
     return method
 
@@ -58,7 +58,7 @@ def find_method(reference: str) -> type[Method]:
         if known.lower() == name.lower():
             return method
     if name.endswith(".py"):
-        raise InputError(f"Name the method after its file, as in {name}:my-method.")
+        raise InputError(f"Give the method's name after the file's, as in {name}:my-method.")
     error = unknown("method", name, methods)
     if place:
         raise InputError(f"{error} A method in {place} needs @register and a name.")
@@ -67,7 +67,7 @@ def find_method(reference: str) -> type[Method]:
 
 @cache
 def plugin_digest(method: type[Method]) -> str | None:
-    """The digest of a user's method: of its file, or of every file of its package."""
+    """A digest of a plug-in's source file or whole package. It is None for a built-in method."""
     top = method.__module__.partition(".")[0]
     if top == "trainers":
         return None

@@ -1,4 +1,4 @@
-"""Training that depends on one task alone, and so is done once for all task orders."""
+"""Caching training that depends on one task only, so that all task orders share it."""
 
 from collections.abc import Callable
 
@@ -13,10 +13,10 @@ STEPS, LOGGED = "lesson/steps", "lesson/logged/"
 def train_once(
     cache: Cache, key: object, lesson: Lesson, train: Callable[[Lesson], Tensors]
 ) -> Tensors:
-    """What `train` returns. `key` covers all that it reads.
+    """Return the tensors that `train` produces, from the cache if they are there.
 
-    The lesson gets its steps and losses either way, so that a stream's record is the same
-    whichever stream did the work.
+    `key` must cover every input of `train`. The step count and the logged losses are cached too and
+    passed on to the lesson, so a stream's record does not depend on which stream did the training.
     """
     steps = []
 
@@ -25,10 +25,12 @@ def train_once(
         lesson.progress(phase, step, total)
 
     def compute() -> Tensors:
-        own = Lesson(lesson.name, lesson.train, progress=progress)
-        tensors = train(own)
-        own.history()  # raises if training diverged, before the result is stored
-        logged = {LOGGED + name: torch.stack(values) for name, values in own.logged.items()}
+        scratch_lesson = Lesson(lesson.name, lesson.train, progress=progress)
+        tensors = train(scratch_lesson)
+        scratch_lesson.history()  # raises if training diverged, before the result is stored
+        logged = {
+            LOGGED + name: torch.stack(values) for name, values in scratch_lesson.logged.items()
+        }
         return tensors | logged | {STEPS: torch.tensor(len(steps))}
 
     tensors = cache.get("trained", key, compute, trained=True)

@@ -1,4 +1,4 @@
-"""Finding a pretrained model, pinning its revision, and loading all of it or none."""
+"""Finding a pretrained model, pinning its revision, and checking its files as it is loaded."""
 
 import json
 from collections.abc import Iterator
@@ -21,16 +21,19 @@ INDEX = "model.safetensors.index.json"
 
 @dataclass(frozen=True)
 class Backbone:
+    """A pretrained model's files, at a fixed revision."""
+
     name: str
     """The name on the Hugging Face Hub, or an absolute path."""
     folder: Path
     revision: str
+    """The Hub's commit hash, or a digest of a local folder's files."""
     pooling_only: bool = False
-    """Leave out its prompt and its dense layers."""
+    """Whether to ignore a sentence-transformers model's prompt and dense layers."""
 
     @classmethod
     def find(cls, name: str, revision: str | None = None) -> "Backbone":
-        """A local folder, or a hub model, downloaded only if it is not in the hub's cache."""
+        """Find a local folder or a Hub model. A Hub model is downloaded unless it is cached."""
         folder = Path(name).expanduser()
         if not folder.is_dir():
             folder = snapshot(name, revision)
@@ -56,6 +59,7 @@ class Backbone:
             raise self.damaged(name, cause) from error
 
     def damaged(self, name: str, cause: str) -> BackboneError:
+        """Build the error for a damaged file. `cause` completes a sentence about that file."""
         return BackboneError(f"The backbone {self.name} is damaged: {self.folder / name} {cause}.")
 
     @cached_property
@@ -68,7 +72,7 @@ class Backbone:
         return [self.config.get("transformers_weights") or "model.safetensors"]
 
     def check_files(self) -> None:
-        """Raise if a file is missing or cut. What is wrong inside one shows when it is loaded."""
+        """Raise if a file is missing or truncated. Bad contents are found on loading."""
         if not any(any(self.folder.glob(pattern)) for pattern in VOCABULARIES):
             raise self.damaged("tokenizer.json", "is missing")
         if (self.folder / "modules.json").is_file():
@@ -91,10 +95,10 @@ class Backbone:
         return any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in names)
 
     def load_model(self, auto_class: str, optional: str | tuple[()] = (), **options: Any) -> Any:
-        """The stock model in float32, in evaluation mode, by a transformers auto class.
+        """Load the model through a transformers auto class, in float32 and evaluation mode.
 
-        transformers would fill in missing weights with random ones. Only those whose names begin
-        with `optional` may be missing here.
+        Missing weights are an error, since transformers would replace them with random ones. Only
+        those whose names begin with `optional` may be missing.
         """
         file = self.weight_files[0] if len(self.weight_files) == 1 else INDEX
         options |= {"use_safetensors": file != "pytorch_model.bin", **NO_CODE}
@@ -110,7 +114,7 @@ class Backbone:
         return model.eval()
 
     def load_tokenizer(self) -> Any:
-        """Text that spells a special token, such as [SEP], stays text."""
+        """Load the tokenizer, set to treat text such as "[SEP]" as plain text."""
         with self.loading("tokenizer.json"):
             tokenizer = _transformers().AutoTokenizer.from_pretrained(
                 self.folder, split_special_tokens=True, **NO_CODE
@@ -121,7 +125,10 @@ class Backbone:
 
     @contextmanager
     def loading(self, name: str) -> Iterator[None]:
-        """Name the file behind a loader's error: any that is not JSON, or else `name`."""
+        """Turn a loader's exception into an error that names a file.
+
+        It names a JSON file that cannot be parsed if there is one, and otherwise `name`.
+        """
         try:
             yield
         except (MemoryError, ImportError):
@@ -133,6 +140,7 @@ class Backbone:
 
 
 def _transformers() -> Any:
+    """Import transformers on first use, with its logging and progress bars turned off."""
     import transformers
 
     transformers.logging.set_verbosity_error()
@@ -141,7 +149,7 @@ def _transformers() -> Any:
 
 
 def _folder_digest(folder: Path, dense: bool = True) -> str:
-    """Streams of format 1 were run without the `dense` layers."""
+    """Digest a local model's files. Format 1 used digests without the `dense` layers."""
     patterns = [*TEXT_FILES, "*.safetensors", "1_Pooling/*.json", *["*_Dense/*"] * dense]
     files = sorted(file for pattern in patterns for file in folder.glob(pattern))
     return digest([_cached_digest(file.resolve(), file.stat().st_ctime_ns) for file in files])
@@ -149,4 +157,5 @@ def _folder_digest(folder: Path, dense: bool = True) -> str:
 
 @cache
 def _cached_digest(path: Path, changed: int) -> str:
+    """Digest a file. `changed` is its change time, and serves only to invalidate the cache."""
     return file_digest(path)

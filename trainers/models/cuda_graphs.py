@@ -1,7 +1,7 @@
-"""A task's training steps in a few fixed shapes, which a GPU captures once and then replays.
+"""Running training steps as CUDA graphs, by padding their batches to a few fixed shapes.
 
-A step of a small language model is thousands of short kernels, and launching them one by one from
-Python takes several times as long as running them.
+A step of a small language model consists of thousands of short kernels. Launching them one by one
+from Python takes several times as long as running them.
 """
 
 from collections import defaultdict
@@ -14,23 +14,25 @@ import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-SIZES = 3
-"""The shapes planned for each kind of batch."""
+SHAPES_PER_KIND = 3
+"""The number of padded shapes that are planned for each kind of batch."""
 SAMPLED_STEPS = 120
-"""The steps that they are planned from."""
+"""About this many of a task's batches are sampled to plan the shapes."""
 ALIGNMENT = 16
 HEADROOM = 1.2
-"""A batch that fits no shape gets a new one, which is this much larger than it needs."""
+"""A batch that fits no planned shape gets a new one, larger than it needs by this factor."""
 Losses = dict[str, Tensor]
 Lengths = tuple[int, ...]
-"""Of every dimension of every tensor in a batch."""
+"""The shapes of all tensors in a batch, concatenated."""
 
 
 class StaticSteps:
-    """Sets the gradients of `losses(batch)["loss"]`, and returns the losses.
+    """A callable that sets the gradients of `losses(batch)["loss"]`, and returns the losses.
 
-    A batch is a nest of tensors. Appending zeros to one must change no loss, in any dimension
-    whose length varies among the batches of a kind. A CPU runs the same shapes eagerly.
+    A batch is a nested tuple of tensors. Its kind is any key, such as its number of rows, that
+    keeps apart batches which must not share a shape. Padding with zeros must not change the losses,
+    in any dimension whose length varies within a kind. On a CPU, the padded batches run without a
+    graph.
     """
 
     def __init__(
@@ -39,7 +41,7 @@ class StaticSteps:
         parameters: list[nn.Parameter],
         samples: Iterable[tuple[Hashable, Any]],
     ) -> None:
-        """`samples` are the batches of some of the steps, each with its kind."""
+        """Plan the shapes from `samples`, which are (kind, batch) pairs for some of the steps."""
         self.losses, self.parameters = losses, parameters
         self.gradients = [torch.zeros_like(parameter) for parameter in parameters]
         self.shapes = Shapes((kind, _lengths(batch)) for kind, batch in samples)
@@ -48,7 +50,7 @@ class StaticSteps:
         self.pool = torch.cuda.graph_pool_handle() if parameters[0].is_cuda else None
 
     def __call__(self, kind: Hashable, batch: Any) -> Losses:
-        shape = self.shapes.holding(kind, _lengths(batch))
+        shape = self.shapes.smallest_fitting(kind, _lengths(batch))
         if shape not in self.inputs:
             lengths = iter(shape)
             self.inputs[shape] = pytree.tree_map_only(
@@ -64,14 +66,16 @@ class StaticSteps:
         return found
 
     def _run(self, shape: Lengths) -> Losses:
+        """Run the forward and backward passes on the padded input buffers of a shape."""
         losses = self.losses(self.inputs[shape])
         gradients = torch.autograd.grad(losses["loss"], self.parameters, materialize_grads=True)
         torch._foreach_copy_(self.gradients, list(gradients))
         return {name: value.detach() for name, value in losses.items()}
 
     def _replay(self, shape: Lengths) -> Losses:
+        """Replay a shape's CUDA graph, capturing it first if it is new."""
         if shape not in self.graphs:
-            # Libraries set themselves up in an eager pass, which must be on a side stream.
+            # Capture needs a warm-up pass first, and torch requires it to be on a side stream.
             side, main = torch.cuda.Stream(), torch.cuda.current_stream()
             side.wait_stream(main)
             with torch.cuda.stream(side), torch.random.fork_rng([main.device]):
@@ -82,7 +86,8 @@ class StaticSteps:
                 self.graphs[shape] = graph, self._run(shape)
         graph, losses = self.graphs[shape]
         graph.replay()
-        return {name: value.clone() for name, value in losses.items()}  # the next step reuses them
+        # The next replay overwrites the graph's outputs, so return copies.
+        return {name: value.clone() for name, value in losses.items()}
 
 
 def _tensors(batch: Any) -> list[Tensor]:
@@ -94,7 +99,7 @@ def _lengths(batch: Any) -> Lengths:
 
 
 class Shapes:
-    """For each kind of batch, a few shapes from small to large."""
+    """The padded shapes for each kind of batch, sorted from small to large."""
 
     def __init__(self, samples: Iterable[tuple[Hashable, Lengths]]) -> None:
         kinds = defaultdict(list)
@@ -104,19 +109,23 @@ class Shapes:
         for kind, seen in kinds.items():
             ordered = np.array(sorted(seen, key=sum))
             varying = ordered.min(0) < ordered.max(0)
-            groups = np.array_split(ordered, min(SIZES, len(ordered)))
-            most = np.maximum.accumulate([group.max(0) for group in groups])
-            self.known[kind] = list(np.where(varying, _aligned(most), most))
+            groups = np.array_split(ordered, min(SHAPES_PER_KIND, len(ordered)))
+            largest = np.maximum.accumulate([group.max(0) for group in groups])
+            self.known[kind] = list(np.where(varying, _aligned(largest), largest))
 
-    def holding(self, kind: Hashable, lengths: Lengths) -> Lengths:
+    def smallest_fitting(self, kind: Hashable, lengths: Lengths) -> Lengths:
+        """Return the smallest shape that fits `lengths`, adding a larger one if none does."""
         needed = np.array(lengths)
         known = self.known.setdefault(kind, [needed])
         if (needed > known[-1]).any():
-            roomy = np.ceil(HEADROOM * needed)
-            known.append(np.where(needed > known[-1], _aligned(roomy), known[-1]))
+            with_headroom = np.ceil(HEADROOM * needed)
+            known.append(np.where(needed > known[-1], _aligned(with_headroom), known[-1]))
         return tuple(map(int, next(shape for shape in known if (needed <= shape).all())))
 
 
 def _aligned(lengths: np.ndarray) -> np.ndarray:
-    """Short dimensions count blocks of tokens, and are left as they are."""
+    """Round long dimensions up to a multiple of `ALIGNMENT`.
+
+    Short ones count whole blocks of tokens, so padding them would waste too much.
+    """
     return lengths + (lengths > 2 * ALIGNMENT) * (-lengths % ALIGNMENT)

@@ -1,4 +1,4 @@
-"""A causal language model: any stock transformers one, run on packed tokens."""
+"""A wrapper that runs a transformers causal language model on packed tokens."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,7 +19,7 @@ from trainers.store.state import mark_pretrained
 
 
 class Decoder(Stock):
-    """Frozen, until something unfreezes it."""
+    """A causal language model. Its weights are frozen until `unfreeze` is called."""
 
     def __init__(
         self,
@@ -29,11 +29,11 @@ class Decoder(Stock):
         layers: int = 0,
         dtype: torch.dtype = torch.float32,
     ) -> None:
-        """With `layers`, only so many of the first layers are kept."""
+        """Load the model. If `layers` is not 0, only that many of its first layers are kept."""
         check_decoder(backbone)
         changes: dict[str, Any] = {}
         if backbone.config.get("activation_function") == "gelu_new":
-            changes["activation_function"] = "gelu_pytorch_tanh"  # the same, in one kernel
+            changes["activation_function"] = "gelu_pytorch_tanh"  # the same function, but fused
         model = backbone.load_model("AutoModelForCausalLM", **changes)
         if 0 < layers < model.config.num_hidden_layers:
             del layers_of(model)[layers:]
@@ -47,16 +47,19 @@ class Decoder(Stock):
 
     @property
     def head(self) -> Tensor:
-        """[vocabulary, width]: logits are hidden states times its transpose."""
+        """The output layer's weight, as [vocabulary, width]."""
         return self.model.get_output_embeddings().weight
 
     def table(self) -> OutputTable:
-        """The head as it is now, ready to be multiplied by."""
+        """The current output layer as an `OutputTable`, cached until the weight changes."""
         head, dtype = self.head, self.dtype
         return derived(head, dtype, lambda reused: OutputTable(head, dtype, reused))
 
     def unfreeze(self, embeddings: bool, head: bool) -> None:
-        """Train the layers, and these if asked. A head tied to the embeddings follows them."""
+        """Make the layers trainable, and the embeddings and output layer if asked.
+
+        An output layer that is tied to the embeddings follows `embeddings`.
+        """
         self.requires_grad_()
         self.head.requires_grad_(head)
         self.model.get_input_embeddings().requires_grad_(embeddings)
@@ -76,17 +79,20 @@ class Decoder(Stock):
         shift: Tensor | None = None,
         keep: Tensor | None = None,
     ) -> Tensor:
-        """Final hidden states. With `keep`, of those tokens only, which spares the last layer work.
+        """Return the final hidden states.
 
-        `shift` is [tokens, 2 * width]: the first half is added to each token's embedding, and the
-        second to its final state.
+        `shift` is [tokens, 2 * width]. Its first half is added to each token's embedding, and its
+        second half to the final state. DCL conditions the model on z in this way.
+
+        If `keep` is given, only the states at those indices are returned, and the last feed-forward
+        layer skips the other tokens.
         """
         embedded = self.model.get_input_embeddings()(ids)
         if shift is not None:
             embedded = embedded + shift[:, : self.width]
         state = ForwardPass(attention, modules, self.dtype, self.dropout, keep, len(ids))
         with state.running(self.device):
-            # With no mask, transformers looks for packed rows, which waits for a GPU.
+            # Without a mask, transformers would look for packed rows, which synchronises the GPU.
             inputs = {"inputs_embeds": embedded[None], "position_ids": positions[None]}
             inputs["attention_mask"] = torch.ones_like(positions[None], dtype=torch.bool)
             hidden = self.model.base_model(**inputs, use_cache=False).last_hidden_state[0].float()
@@ -96,14 +102,20 @@ class Decoder(Stock):
         return hidden if keep is None else hidden[keep]
 
     def _logits(self, rows: Sequence[Tokens]) -> Tensor:
-        """As the stock model's, if it is causal: each row's first two tokens are its prompt."""
+        """The logits of the packed path, for the check in `plug_in`.
+
+        Each row's first two tokens serve as its prompt.
+        """
         prompts, numbers = [row[:2] for row in rows], range(len(rows))
         batch = pack([row[2:] for row in rows], self.device, prompts, numbers)
         return self.states(batch)[batch.parent.argsort(stable=True)] @ self.head.T
 
 
 def check_decoder(backbone: Backbone) -> None:
-    """Refuse what is plainly no causal language model. The rest is tried when it is loaded."""
+    """Raise if the config shows that the backbone is not a causal language model.
+
+    Other incompatibilities are found when the model is loaded.
+    """
     masked = "bert" in (kind := backbone.config.get("model_type", "")) or kind == "mpnet"
     if backbone.config.get("is_encoder_decoder") or (masked and not backbone.is_causal):
         raise InputError(

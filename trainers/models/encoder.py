@@ -1,4 +1,4 @@
-"""A sentence encoder: any stock transformers encoder, run on packed tokens."""
+"""A wrapper that runs a transformers encoder on packed tokens, and pools sentence features."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -22,10 +22,11 @@ from trainers.store.cache import Cache
 from trainers.store.state import mark_pretrained
 
 INFERENCE_TOKENS = {"cpu": 1024, "cuda": 16384}
+"""The most tokens in a batch that needs no gradients."""
 
 
 class Encoder(Stock):
-    """Frozen, until `requires_grad_()` is called."""
+    """A sentence encoder with its tokenizer. It is frozen until `requires_grad_()` is called."""
 
     def __init__(
         self,
@@ -42,13 +43,15 @@ class Encoder(Stock):
             self.model.pooler = None
         self.tokenizer, self.cache = backbone.load_tokenizer(), cache or Cache()
         self.spells_emoji = True
+        """Whether emoji are replaced with their names before tokenising."""
         self.sentence = SentenceConfig.of(backbone)
         self.dense = dense_layers(backbone, self.sentence).requires_grad_(False)
         widths = [layer.out_features for layer in self.dense if isinstance(layer, nn.Linear)]
         self.width = widths[-1] if widths else self.hidden_width * len(self.sentence.pooling)
-        """Of its features."""
+        """The dimension of the sentence features."""
         self.skipped = 0 if self.sentence.pools_prompt else self._prompt_tokens()
-        # RoBERTa and its kin count positions from after the padding token's id.
+        """The number of leading tokens that pooling leaves out."""
+        # RoBERTa and similar models number their positions from the padding token's id plus 1.
         padding = getattr(getattr(self.model, "embeddings", None), "padding_idx", None)
         self.first_position = 0 if padding is None else padding + 1
         limit = getattr(self.model.config, "max_position_embeddings", 512) - self.first_position
@@ -66,11 +69,15 @@ class Encoder(Stock):
 
     @property
     def wording(self) -> Wording:
+        """The preprocessing that is applied to texts before they are tokenised."""
         return Wording(self.sentence.prompt, self.sentence.lower_case, self.spells_emoji)
 
     @cached_property
     def bare_tokenizer(self) -> Any:
-        """A copy for the tokenizers library alone, which truncates and reads no special token."""
+        """A copy of the tokenizer that needs only the `tokenizers` library.
+
+        It truncates, and treats the text of special tokens as plain text.
+        """
         from tokenizers import Tokenizer
 
         tokenizer = Tokenizer.from_str(self.tokenizer.backend_tokenizer.to_str())
@@ -80,21 +87,22 @@ class Encoder(Stock):
         return tokenizer
 
     def tokens(self, texts: Sequence[str]) -> list[list[int]]:
+        """Tokenise and truncate the texts. Every row gets at least one token."""
         limit = {"truncation": True, "max_length": self.max_tokens}
         rows = tokenise(self.tokenizer, self.wording(texts), self.cache, **limit)
         return [row or [self.tokenizer.eos_token_id or 0] for row in rows]
 
     def shortened(self, texts: Sequence[str]) -> list[bool]:
-        """Whether each text loses its end. One that is too short for that is not tokenised."""
-        most, added = self.max_tokens, len(self.sentence.prompt.encode()) + 3
-        long = [text for text in texts if len(text) + added > most or not text.isascii()]
-        limit = {"truncation": True, "max_length": most + 1}
+        """Whether each text is truncated. Texts that are clearly short enough are not tokenised."""
+        allowed, added = self.max_tokens, len(self.sentence.prompt.encode()) + 3
+        long = [text for text in texts if len(text) + added > allowed or not text.isascii()]
+        limit = {"truncation": True, "max_length": allowed + 1}
         rows = tokenise(self.tokenizer, self.wording(long), Cache(), **limit)
-        cut = {text for text, row in zip(long, rows, strict=True) if len(row) > most}
-        return [text in cut for text in texts]
+        truncated = {text for text, row in zip(long, rows, strict=True) if len(row) > allowed}
+        return [text in truncated for text in texts]
 
     def _prompt_tokens(self) -> int:
-        """With the special tokens before it, and without the one after."""
+        """Count the prompt's tokens, including leading special tokens but not a trailing one."""
         ids = self.tokenizer(self.sentence.prompt)["input_ids"] if self.sentence.prompt else []
         return len(ids) - (bool(ids) and ids[-1] in self.tokenizer.all_special_ids)
 
@@ -107,7 +115,10 @@ class Encoder(Stock):
         token_types: Sequence[Tokens] | None = None,
         every_layer: bool = False,
     ) -> list[Tensor]:
-        """Each token's final state; with `every_layer`, after its embedding and each layer's."""
+        """Return a list that ends with the tokens' final hidden states.
+
+        With `every_layer`, it begins with the embeddings and the output of each earlier layer.
+        """
         inputs: dict[str, Any] = {"position_ids": batch.positions[None] + self.first_position}
         if token_types is not None:
             inputs["token_type_ids"] = to_device([list(chain(*token_types))], self.device)
@@ -124,9 +135,10 @@ class Encoder(Stock):
         modules: PrefixAdapter = NO_MODULES,
         layers: Sequence[int] = (),
     ) -> Tensor:
-        """One float32 feature vector for each row.
+        """Return one float32 feature vector for each row.
 
-        In front of it come the row's mean states after each of `layers`, where 0 is the embeddings.
+        If `layers` is given, the row's mean states after those layers are concatenated in front of
+        it. Layer 0 is the embeddings.
         """
         batch, lengths = pack(rows, self.device), to_device(list(map(len, rows)), self.device)
         states = self.states(batch, modules, every_layer=bool(layers))
@@ -135,11 +147,15 @@ class Encoder(Stock):
     def pooled(
         self, states: Sequence[Tensor], lengths: Tensor, positions: Tensor, layers: Sequence[int]
     ) -> Tensor:
-        def of(layer: int, mode: str) -> Tensor:
+        """Pool token states into the features that `forward` returns."""
+
+        def pool_layer(layer: int, mode: str) -> Tensor:
             return pool(states[layer].float(), lengths, positions, mode, self.skipped)
 
-        features = self.dense(torch.cat([of(-1, mode) for mode in self.sentence.pooling], 1))
-        return torch.cat([*(of(layer, "mean") for layer in layers), features], 1)
+        features = self.dense(
+            torch.cat([pool_layer(-1, mode) for mode in self.sentence.pooling], 1)
+        )
+        return torch.cat([*(pool_layer(layer, "mean") for layer in layers), features], 1)
 
     @torch.no_grad()
     def embed(
@@ -151,7 +167,7 @@ class Encoder(Stock):
         return _by_length(self.tokens(texts), lambda rows: self(rows, modules, layers), self.device)
 
     def frozen_features(self, texts: Sequence[str]) -> Tensor:
-        """The untrained backbone's features, computed once for all the streams that want them."""
+        """The frozen backbone's features, cached so that all streams share them."""
         assert not next(self.parameters()).requires_grad, "this encoder is being trained"
         key = (list(texts), self.max_tokens)
         saved = self.cache.get("features", key, lambda: {"features": self.embed(texts)})
@@ -161,7 +177,7 @@ class Encoder(Stock):
 def _by_length(
     rows: Sequence[Tokens], encode: Callable[[Sequence[Tokens]], Tensor], device: torch.device
 ) -> Tensor:
-    """Encode each distinct row once, in batches of like length, which fill attention's blocks."""
+    """Encode each distinct row once, in batches of similar length to reduce padding."""
     distinct = sorted(dict.fromkeys(map(tuple, rows)), key=len)
     groups = token_batches(list(map(len, distinct)), INFERENCE_TOKENS[device.type])
     places = {row: place for place, row in enumerate(distinct)}
@@ -170,7 +186,10 @@ def _by_length(
 
 
 def check_encoder(backbone: Backbone) -> None:
-    """Refuse what is plainly no encoder. The rest is tried when the model is loaded."""
+    """Raise if the config shows that the backbone is not a usable encoder.
+
+    Other incompatibilities are found when the model is loaded.
+    """
     for_sentences = any(backbone.folder.glob("*_Pooling"))
     if backbone.config.get("is_encoder_decoder") or (backbone.is_causal and not for_sentences):
         raise InputError(f"The backbone {backbone.name} generates text. This needs an encoder.")

@@ -1,4 +1,4 @@
-"""What the parts plugged into a stock model need to know of the pass that is under way."""
+"""The state of the forward pass in progress, which the hooks inside a transformers model read."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,26 +18,30 @@ if TYPE_CHECKING:
     from trainers.models.prefix_adapter import PrefixAdapter
 
 GPU_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-"""Not cuDNN's, which plans anew for each shape: nearly every packed batch has a new one."""
+"""The attention kernels that may be used. cuDNN's is left out because it builds a plan for each new
+shape, and nearly every packed batch has a new shape."""
 current: ContextVar["ForwardPass | None"] = ContextVar("forward_pass", default=None)
-"""None outside a pass, where a model behaves as the stock one."""
+"""The pass in progress. Outside a pass it is None, and the model behaves as if unmodified."""
 
 
 @dataclass
 class ForwardPass:
+    """The attention function, adapters, precision and dropout of one forward pass."""
+
     attention: "LayerAttention"
     modules: "PrefixAdapter"
     dtype: torch.dtype
     dropout: float = 0.0
     keep: Tensor | None = None
-    """The only tokens whose final states will be read."""
+    """If given, the indices of the only tokens whose final states are needed."""
     tokens: int = 0
-    """How many there are in all, if `keep` is given."""
+    """The total number of tokens, if `keep` is given."""
     layers: int = 0
-    """How many have attended so far."""
+    """The number of layers that have run their attention so far."""
 
     @contextmanager
     def running(self, device: torch.device) -> Iterator[None]:
+        """Make this the current pass, with its precision and attention kernels."""
         with ExitStack() as stack:
             stack.callback(current.reset, current.set(self))
             stack.enter_context(autocast(device, self.dtype))
@@ -47,7 +51,7 @@ class ForwardPass:
 
 
 class Linear(nn.Linear):
-    """In a pass on a CPU, it takes the fast product."""
+    """A linear layer that uses the faster product of `linear.py` during a pass on a CPU."""
 
     def forward(self, rows: Tensor) -> Tensor:
         if (state := current.get()) is None or not rows.is_cpu:

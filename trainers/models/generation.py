@@ -1,6 +1,7 @@
-"""Batched generation with a key/value cache.
+"""Batched text generation with a key/value cache.
 
-The prompt is computed once, and so is any opening that rows share. Finished rows leave.
+The prompt is computed once, and so are any first tokens that several rows have in common. Rows are
+dropped from the batch as they finish.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,24 +12,27 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding, pad
 
-from trainers.models.attention import PackedAttention, Style, additive, attend
+from trainers.models.attention import AttentionOptions, PackedAttention, additive_mask, attend
 from trainers.models.decoder import Decoder
 from trainers.models.packing import Tokens, pack, to_device
 from trainers.models.prefix_adapter import NO_MODULES, PrefixAdapter
 
 BATCH_ROWS = {"cpu": 128, "cuda": 4096}
 BATCH_TOKENS = {"cpu": 2560, "cuda": 131072}
-"""With padding, which the cache has: a few long rows must not widen it for many short ones."""
+"""The most tokens in a batch, counting the cache's padding, so that a few long rows do not widen
+the cache for many short ones."""
 CACHE_GROWTH = 8
+"""The number of free columns that the cache starts with. It grows by twice as many."""
 ALWAYS_SEEN, NEVER_SEEN = 2**40, -1
-"""Stand for the positions of the learned prefix, and of padding."""
+"""The positions that are given to the learned prefix and to padding, for the attention mask."""
 Chooser = Callable[[Tensor, Sequence[list[int]]], Tensor]
-"""From rows' logits and what they have written so far, to their next tokens."""
+"""Picks each row's next token, given the rows' logits and the tokens generated so far."""
 Stop = Callable[[list[int]], bool]
-"""From what a row has written, to whether it is finished."""
+"""Tells whether a row is finished, given the tokens generated so far."""
 
 
-def at(*tokens: int) -> Stop:
+def stop_at(*tokens: int) -> Stop:
+    """A stopping rule that ends a row at any of the tokens."""
     return lambda written: written[-1] in tokens
 
 
@@ -37,18 +41,19 @@ def greedy(logits: Tensor, written: Sequence[list[int]]) -> Tensor:
 
 
 def top_k(k: int) -> Chooser:
+    """A chooser that samples from the `k` likeliest tokens."""
+
     def choose(logits: Tensor, written: Sequence[list[int]]) -> Tensor:
         best, tokens = logits.topk(min(k, logits.shape[1]))
-        noise = (
-            torch.empty_like(best, dtype=torch.float32).exponential_().log()
-        )  # the Gumbel-max trick
+        # The Gumbel-max trick: the argmax of logits plus Gumbel noise is a sample from the softmax.
+        noise = torch.empty_like(best, dtype=torch.float32).exponential_().log()
         return tokens.gather(1, (best - noise).argmax(1, keepdim=True))[:, 0]
 
     return choose
 
 
-def among(answers: Sequence[Tokens]) -> Chooser:
-    """Greedy, but only along the given answers, each of which ends in a stop token."""
+def constrained_to(answers: Sequence[Tokens]) -> Chooser:
+    """A greedy chooser that is constrained to the given answers. Each must end in a stop token."""
     following: dict[tuple[int, ...], list[int]] = {}
     for answer in answers:
         for length, token in enumerate(answer):
@@ -74,43 +79,47 @@ def generate(
     modules: PrefixAdapter = NO_MODULES,
     shift: Tensor | None = None,
 ) -> list[list[int]]:
-    """What follows `prompt` and each row: at most `limit` tokens, until `stop` says so.
+    """Continue `prompt` plus each row, until `stop` is true or `limit` tokens are generated.
 
-    `shift` has a vector for each row, which acts from the prompt's last token on.
+    `shift` has a vector for each row, which is applied from the prompt's last token on. See
+    `Decoder.forward`.
     """
     written: list[list[int]] = [[] for _ in rows]
     table = decoder.table()
-    for live in _batches(rows, decoder.device.type):
-        shifts = None if shift is None else shift[to_device(live, decoder.device)]
+    for active in _batches(rows, decoder.device.type):
+        shifts = None if shift is None else shift[to_device(active, decoder.device)]
         cache = _Cache(decoder, modules, shifts)
-        hidden = cache.start(prompt, [rows[index] for index in live])
+        hidden = cache.start(prompt, [rows[index] for index in active])
         for length in range(1, limit + 1):
-            tokens = choose(table.logits(hidden)[:, : table.words], [written[i] for i in live])
-            for index, token in zip(live, tokens.tolist(), strict=True):
+            logits = table.logits(hidden)[:, : table.vocabulary_size]
+            tokens = choose(logits, [written[i] for i in active])
+            for index, token in zip(active, tokens.tolist(), strict=True):
                 written[index].append(token)
-            going = np.flatnonzero([not stop(written[index]) for index in live])
-            if length == limit or not len(going):
+            unfinished = np.flatnonzero([not stop(written[index]) for index in active])
+            if length == limit or not len(unfinished):
                 break
-            live = live[going]
-            hidden = cache.step(tokens, going)
+            active = active[unfinished]
+            hidden = cache.step(tokens, unfinished)
     return written
 
 
 def _batches(rows: Sequence[Tokens], device: str) -> Iterator[np.ndarray]:
-    """The numbers of rows that are alike in length, and then in how they begin."""
+    """Yield batches of row indices, sorted by length and then by their tokens."""
     left = sorted(range(len(rows)), key=lambda index: (-len(rows[index]), *rows[index]))
     while left:
-        most = min(BATCH_ROWS[device], BATCH_TOKENS[device] // (len(rows[left[0]]) + 1) or 1)
-        count = ceil(len(left) / ceil(len(left) / most))
+        max_rows = min(BATCH_ROWS[device], BATCH_TOKENS[device] // (len(rows[left[0]]) + 1) or 1)
+        count = ceil(len(left) / ceil(len(left) / max_rows))
         yield np.array(left[:count])
         left = left[count:]
 
 
 class _Cache:
-    """Each layer's keys and values as [2, slots, heads, columns, width], aligned at the right.
+    """The key/value cache of one batch, with the decoder passes that fill it.
 
-    A finished row skips the layers at once, but keeps its slot until many have finished, since
-    freeing slots means copying the cache. `places` has the position of each slot's columns.
+    Each layer's keys and values are [2, slots, heads, columns, width], padded on the left. A slot
+    holds one row, and `column_positions` holds the token position of each of its columns. A
+    finished row is no longer computed, but it keeps its slot until half have finished, since
+    freeing slots means copying the cache.
     """
 
     def __init__(self, decoder: Decoder, modules: PrefixAdapter, shift: Tensor | None) -> None:
@@ -118,81 +127,96 @@ class _Cache:
         self.layers: list[Tensor] = []
 
     def start(self, prompt: Tokens, rows: Sequence[Tokens]) -> Tensor:
-        """Read the prompt and the rows, and return each row's last hidden state."""
-        device, learned = self.decoder.device, self.modules.prefix_length
+        """Fill the cache from the prompt and rows, and return each row's last hidden state."""
+        device, prefix_length = self.decoder.device, self.modules.prefix_length
         inputs = [[prompt[-1], *row] for row in rows]
-        batch, shared = pack(inputs, device, [prompt[:-1]], [0] * len(rows)), len(prompt) - 1
-        alike = _openings(shared, inputs) if self.shift is None else range(len(batch.ids))
-        _, *indices = np.unique(alike, return_index=True, return_inverse=True)
+        batch, prompt_length = pack(inputs, device, [prompt[:-1]], [0] * len(rows)), len(prompt) - 1
+        # Only the `computed` tokens go through the layers. `copies` maps each token to one of them.
+        state_ids = (
+            _common_prefix_ids(prompt_length, inputs)
+            if self.shift is None
+            else range(len(batch.ids))
+        )
+        _, *indices = np.unique(state_ids, return_index=True, return_inverse=True)
         computed, copies = (to_device(index, device) for index in indices)
         lengths = np.array(list(map(len, inputs)))
-        ends, front, back = (
-            shared + lengths.cumsum(),
-            learned + shared,
-            np.arange(-lengths.max(), 0),
-        )
-        own = learned + np.maximum(ends[:, None] + back, 0)
-        sources = np.hstack([np.tile(np.arange(front), (len(rows), 1)), own])
+        # A slot's columns hold the learned prefix, the prompt, and then the left-padded row.
+        # `sources` is the token that each column is filled from.
+        ends, common_columns = prompt_length + lengths.cumsum(), prefix_length + prompt_length
+        from_end = np.arange(-lengths.max(), 0)
+        row_sources = prefix_length + np.maximum(ends[:, None] + from_end, 0)
+        sources = np.hstack([np.tile(np.arange(common_columns), (len(rows), 1)), row_sources])
         self.used = sources.shape[1]
         columns = to_device(np.pad(sources, ((0, 0), (0, CACHE_GROWTH))), device)
-        before = np.tile(np.r_[[ALWAYS_SEEN] * learned, :shared], (len(rows), 1))
-        after = np.where(back < -lengths[:, None], NEVER_SEEN, shared + lengths[:, None] + back)
-        places = to_device(np.hstack([before, after]).astype(np.int64), device)
-        self.places = pad(places, (0, CACHE_GROWTH))
+        before = np.tile(np.r_[[ALWAYS_SEEN] * prefix_length, :prompt_length], (len(rows), 1))
+        after = np.where(
+            from_end < -lengths[:, None], NEVER_SEEN, prompt_length + lengths[:, None] + from_end
+        )
+        filled = to_device(np.hstack([before, after]).astype(np.int64), device)
+        self.column_positions = pad(filled, (0, CACHE_GROWTH))
         self.slots = torch.arange(len(rows), device=device)
-        self.positions = to_device(shared + lengths, device)
+        self.positions = to_device(prompt_length + lengths, device)
         attention = PackedAttention(batch, self.modules)
 
-        def remember(layer: int, query: Tensor, key: Tensor, value: Tensor, style: Style) -> Tensor:
+        def store_and_attend(
+            layer: int, query: Tensor, key: Tensor, value: Tensor, options: AttentionOptions
+        ) -> Tensor:
             query, key, value = (part.index_select(0, copies) for part in (query, key, value))
             both = torch.stack([key, value])
             if (prefix := self.modules.prefix(layer)) is not None:
                 both = torch.cat([prefix.to(both.dtype), both], 1)
             by_row = both.index_select(1, columns.flatten()).unflatten(1, columns.shape)
             self.layers.append(by_row.transpose(2, 3))
-            return attention(layer, query, key, value, style).index_select(0, computed)
+            return attention(layer, query, key, value, options).index_select(0, computed)
 
         ids, positions = batch.ids[computed], batch.positions[computed]
-        shift = (
-            None if self.shift is None else embedding(batch.segment, pad(self.shift, (0, 0, 2, 0)))
-        )
+        shift = None
+        if self.shift is not None:  # segment 0 is padding and 1 is the prompt: neither is shifted
+            shift = embedding(batch.segment, pad(self.shift, (0, 0, 2, 0)))
         last = copies[to_device(ends - 1, device)]
-        return self.decoder(ids, positions, remember, self.modules, shift, last)
+        return self.decoder(ids, positions, store_and_attend, self.modules, shift, last)
 
-    def step(self, tokens: Tensor, going: np.ndarray) -> Tensor:
-        """Feed their latest tokens to the rows that go on, and return their hidden states."""
-        rows = to_device(going, self.decoder.device)
+    def step(self, tokens: Tensor, unfinished: np.ndarray) -> Tensor:
+        """Feed their latest tokens to the unfinished rows, and return their hidden states."""
+        rows = to_device(unfinished, self.decoder.device)
         self.slots, positions = self.slots[rows], self.positions[rows]
         self.shift = None if self.shift is None else self.shift[rows]
-        if 2 * len(going) <= len(self.places):
+        if 2 * len(unfinished) <= len(self.column_positions):  # free the finished rows' slots
             self.layers = [layer[:, self.slots] for layer in self.layers]
-            self.places, self.slots = self.places[self.slots], torch.arange(len(rows)).to(rows)
-        if self.used == self.places.shape[1]:
+            self.column_positions = self.column_positions[self.slots]
+            self.slots = torch.arange(len(rows)).to(rows)
+        if self.used == self.column_positions.shape[1]:  # add columns
             self.layers = [pad(layer, (0, 0, 0, 2 * CACHE_GROWTH)) for layer in self.layers]
-            self.places = pad(self.places, (0, 2 * CACHE_GROWTH))
-        self.places[self.slots, self.used] = positions
+            self.column_positions = pad(self.column_positions, (0, 2 * CACHE_GROWTH))
+        self.column_positions[self.slots, self.used] = positions
         self.used, self.positions = self.used + 1, positions + 1
         self.masks: dict[int | None, Tensor] = {}
         return self.decoder(tokens[rows], positions, self._attend, self.modules, self.shift)
 
     def _attend(
-        self, layer: int, query: Tensor, key: Tensor, value: Tensor, style: Style
+        self, layer: int, query: Tensor, key: Tensor, value: Tensor, options: AttentionOptions
     ) -> Tensor:
+        """Store a layer's new keys and values, and attend to the cache."""
         keys, values = self.layers[layer][:, :, :, : self.used]
         keys[self.slots, :, -1], values[self.slots, :, -1] = key, value
-        if style.window not in self.masks:
-            places = self.places[:, None, None, : self.used]
-            first = (places[..., -1:] - style.window + 1).clamp(min=0) if style.window else 0
-            self.masks[style.window] = additive(places >= first, value.dtype)
+        if options.window not in self.masks:
+            column_positions = self.column_positions[:, None, None, : self.used]
+            first = (
+                (column_positions[..., -1:] - options.window + 1).clamp(min=0)
+                if options.window
+                else 0
+            )
+            self.masks[options.window] = additive_mask(column_positions >= first, value.dtype)
         queries = query.new_zeros(len(keys), *query.shape[1:]).index_copy_(0, self.slots, query)
-        mask = self.masks[style.window]
-        return attend(queries[:, :, None], keys, values, mask, style.scale)[self.slots, :, 0]
+        mask = self.masks[options.window]
+        return attend(queries[:, :, None], keys, values, mask, options.scale)[self.slots, :, 0]
 
 
-def _openings(first: int, rows: Sequence[Tokens]) -> list[int]:
-    """A number for each of `first` tokens, and then for each token of the rows.
+def _common_prefix_ids(first: int, rows: Sequence[Tokens]) -> list[int]:
+    """Number the prompt's `first` tokens, and then each token of the rows.
 
-    Tokens get the same number if their rows agree up to them: their states are then equal.
+    Two tokens get the same number if their rows are identical up to and including them. Their
+    hidden states are then equal, and only one has to be computed.
     """
     numbers = list(range(first))
     known: dict[tuple[int, int], int] = {}

@@ -1,4 +1,7 @@
-"""Which of this machine's GPUs this PyTorch can use. `torch.cuda.device_count` counts them all."""
+"""Finding the GPUs that the installed PyTorch can use.
+
+`torch.cuda.device_count` also counts those that it cannot.
+"""
 
 import os
 import re
@@ -9,8 +12,8 @@ from trainers.errors import InputError
 
 
 def usable() -> list[int]:
-    """Their indices. No memory is taken on any card."""
-    return [index for index, problem in enumerate(_cards()) if not problem]
+    """Return the indices of the usable GPUs, without allocating memory on them."""
+    return [index for index, problem in enumerate(_problem_of_each_gpu()) if not problem]
 
 
 def visible_devices() -> list[str]:
@@ -20,8 +23,8 @@ def visible_devices() -> list[str]:
 
 
 def problems() -> list[str]:
-    """Why the other cards cannot be used, with each cause once."""
-    return list(dict.fromkeys(filter(None, _cards())))
+    """Return the distinct reasons why the other GPUs cannot be used."""
+    return list(dict.fromkeys(filter(None, _problem_of_each_gpu())))
 
 
 def require() -> int:
@@ -44,11 +47,11 @@ def select() -> str:
     return "cuda"
 
 
-def _cards() -> list[str | None]:
+def _problem_of_each_gpu() -> list[str | None]:
     """The problem of each card, or None if it has none."""
     import torch
 
-    with warnings.catch_warnings(action="ignore"):  # they give the same causes at length
+    with warnings.catch_warnings(action="ignore"):  # torch's warnings repeat these causes
         return [_problem(index) for index in range(torch.cuda.device_count())]
 
 
@@ -68,7 +71,11 @@ def _problem(index: int) -> str | None:
 
 
 def _runs_on(code: str, major: int, minor: int) -> bool:
-    """Machine code (sm_86) runs on later cards of its major version, PTX (compute_86) on all."""
+    """Whether code that was compiled for the architecture `code` runs on a GPU.
+
+    Machine code (sm_86) runs on later GPUs of the same major version, and PTX (compute_86) on all
+    later ones.
+    """
     kind, _, version = code.partition("_")
     built_for = divmod(int(version.rstrip("af")), 10)
     return built_for <= (major, minor) and (kind == "compute" or built_for[0] == major)

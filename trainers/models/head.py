@@ -1,12 +1,12 @@
-"""Losses over the vocabulary, a chunk of positions at a time.
+"""A chunked, memory-efficient loss over a language model's vocabulary.
 
-Logits are the largest tensors in a step. Here each chunk's gradient is worked out at once, in the
-place of its logits, so that none is kept for the backward pass.
+Logits are the largest tensors in a training step. They are computed for one chunk of positions at a
+time and then overwritten with their own gradient, so none is kept for the backward pass.
 """
 
 import math
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -16,24 +16,24 @@ from trainers.models.linear import Matrix, product
 from trainers.models.precision import rounded
 
 CHUNK_POSITIONS = {"cpu": 320, "cuda": 4096}
+"""The most positions whose logits exist at one time."""
 SOFTMAX_POSITIONS = {"cpu": 4, "cuda": 4096}
-"""On a CPU, the passes over so few rows of logits stay in its cache."""
+"""The most positions in one softmax. On a CPU, so few rows of logits fit in the cache."""
 ALIGNMENT = 64
-IMPOSSIBLE = -1e30
-Divergence = Literal["js", "kl"]
+PADDING_LOGIT = -1e30
 
 
 class OutputTable(Matrix):
-    """A copy of a language model's head, centred and padded, neither of which changes a softmax.
+    """A copy of a language model's output layer, prepared for fast matrix products.
 
-    GPT-2's logits share a large offset, which bfloat16 would round badly. And fast products want
-    sizes that are multiples of 64.
+    It is centred, because GPT-2's logits share a large offset that bfloat16 would round badly. It
+    is padded to a multiple of 64 rows, which is faster. Neither changes the softmax.
     """
 
     def __init__(self, head: Tensor, dtype: torch.dtype, reused: bool = True) -> None:
-        head, self.words = head.detach(), len(head)
+        head, self.vocabulary_size = head.detach(), len(head)
         centred = rounded(head - head.mean(0), dtype)
-        super().__init__(pad(centred, (0, 0, 0, -self.words % ALIGNMENT)), dtype, reused)
+        super().__init__(pad(centred, (0, 0, 0, -self.vocabulary_size % ALIGNMENT)), dtype, reused)
 
     def backward(self, gradient: Tensor) -> Tensor:
         return self._transposed.times(gradient) if self.reused else super().backward(gradient)
@@ -43,38 +43,25 @@ class OutputTable(Matrix):
         return Matrix(self.weight.T, self.dtype, reused=True)
 
     def logits(self, hidden: Tensor) -> Tensor:
-        """In the table's own precision, with the padding's as low as can be."""
+        """Compute logits in the table's precision. The padding columns get a very low value."""
         logits = self.times(hidden)
-        logits[:, self.words :] = IMPOSSIBLE
+        logits[:, self.vocabulary_size :] = PADDING_LOGIT
         return logits
 
 
-class Teacher(NamedTuple):
-    """How to distil. With its cached hidden states, `table` gives the teacher's logits again."""
+class Teacher(Protocol):
+    """Defines the loss of the positions that are distilled from another model."""
 
-    table: OutputTable
-    alpha: float
-    temperature: float
-    divergence: Divergence
+    def logits(self, states: Tensor) -> Tensor:
+        """The teacher's logits, from its cached hidden states."""
 
+    def loss(
+        self, logits: Tensor, teacher_logits: Tensor, cross_entropy: Tensor, gradient: Tensor
+    ) -> Tensor:
+        """Return each position's loss, and set `gradient` in place to its gradient.
 
-def kl_divergence(student: Tensor, teacher: Tensor) -> tuple[Tensor, Tensor]:
-    """KL(teacher || student) from log-probabilities, and its gradient by the student's logits."""
-    target = teacher.exp()
-    return torch.linalg.vecdot(target, teacher - student), student.exp().sub_(target)
-
-
-def js_divergence(student: Tensor, teacher: Tensor) -> tuple[Tensor, Tensor]:
-    """DCL's eq. 6 from log-probabilities, and its gradient by the student's logits."""
-    p, q = student.exp(), teacher.exp()
-    middle = p.lerp(q, 0.5).clamp_(min=torch.finfo(p.dtype).tiny).log_()
-    terms = (student - middle).mul_(p)
-    from_student, from_teacher = terms.sum(1), -middle.sub_(teacher).mul_(q).sum(1)
-    gradient = terms.addcmul_(p, from_student[:, None], value=-1).mul_(0.5)
-    return (from_student + from_teacher) / 2, gradient
-
-
-DIVERGENCES = {"js": js_divergence, "kl": kl_divergence}
+        `gradient` is with respect to the student's `logits`, and comes in as the cross-entropy's.
+        """
 
 
 def head_loss(
@@ -86,70 +73,80 @@ def head_loss(
     teacher: Teacher | None = None,
     teacher_hidden: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The weighted sum of the positions' losses, and each one's cross-entropy, to be logged.
+    """Return the weighted sum of the positions' losses, and each position's cross-entropy.
 
-    `table` is made from `head`. A position's loss is its cross-entropy. The last
-    `len(teacher_hidden)` positions are distilled instead, by DCL's eq. 7:
-    alpha tau^2 divergence + (1 - alpha) cross-entropy.
+    `head` is the output layer's weight, which receives the gradient, and `table` is its prepared
+    copy. A position's loss is its cross-entropy, except for the last `len(teacher_hidden)`
+    positions, whose loss `teacher` defines.
     """
-    wanted = [torch.is_grad_enabled() and tensor.requires_grad for tensor in (hidden, head)]
-    plain = len(hidden) - (len(teacher_hidden) if teacher and teacher_hidden is not None else 0)
-    most = CHUNK_POSITIONS[hidden.device.type]
+    need_hidden, need_head = (torch.is_grad_enabled() and x.requires_grad for x in (hidden, head))
+    distilled = len(teacher_hidden) if teacher and teacher_hidden is not None else 0
+    plain = len(hidden) - distilled
+    limit = CHUNK_POSITIONS[hidden.device.type]
     with torch.no_grad():
-        losses, entropies = torch.empty_like(weights), torch.empty_like(weights)
-        by_hidden, by_head = torch.empty_like(hidden) if wanted[0] else None, None
-        for chunk in _chunks(0, plain, most) + _chunks(plain, len(hidden), most):
-            logits, taught = table.logits(hidden[chunk]), None
+        losses, cross_entropies = torch.empty_like(weights), torch.empty_like(weights)
+        hidden_gradient = torch.empty_like(hidden) if need_hidden else None
+        head_gradient = None
+        for chunk in _chunks(0, plain, limit) + _chunks(plain, len(hidden), limit):
+            logits, teacher_logits = table.logits(hidden[chunk]), None
             if teacher and teacher_hidden is not None and chunk.start >= plain:
-                own = teacher_hidden[chunk.start - plain : chunk.stop - plain]
-                taught = teacher, teacher.table.logits(own / teacher.temperature)
-            losses[chunk], entropies[chunk] = _to_gradient(
-                logits, targets[chunk], taught, any(wanted)
+                states = teacher_hidden[chunk.start - plain : chunk.stop - plain]
+                teacher_logits = teacher.logits(states)
+            losses[chunk], cross_entropies[chunk] = _chunk_losses(
+                logits, targets[chunk], teacher, teacher_logits, need_hidden or need_head
             )
+            # If a gradient is needed, `logits` now holds the gradient with respect to the logits.
             scale = weights[chunk, None]
-            if by_hidden is not None:
-                by_hidden[chunk] = table.backward(logits) * scale
-            if wanted[1]:
+            if hidden_gradient is not None:
+                hidden_gradient[chunk] = table.backward(logits) * scale
+            if need_head:
                 scaled = rounded(hidden[chunk] * scale, table.dtype)
-                part = product(logits.T, scaled.T)[: table.words]
-                by_head = part.float() if by_head is None else by_head.add_(part)
-    return _KnownGradients.apply(losses @ weights, hidden, head, by_hidden, by_head), entropies
+                part = product(logits.T, scaled.T)[: table.vocabulary_size]
+                head_gradient = part.float() if head_gradient is None else head_gradient.add_(part)
+    total = _KnownGradients.apply(losses @ weights, hidden, head, hidden_gradient, head_gradient)
+    return total, cross_entropies
 
 
-def _chunks(first: int, end: int, most: int) -> list[slice]:
-    """Equal chunks: a small last one would read the whole table for a few positions."""
+def _chunks(first: int, end: int, limit: int) -> list[slice]:
+    """Split a range into even slices of at most `limit` positions.
+
+    A small last slice would read the whole table for only a few positions.
+    """
     if first == end:
         return []
-    size = math.ceil((end - first) / math.ceil((end - first) / most))
+    size = math.ceil((end - first) / math.ceil((end - first) / limit))
     return [slice(start, min(start + size, end)) for start in range(first, end, size)]
 
 
-def _to_gradient(
-    logits: Tensor, targets: Tensor, taught: tuple[Teacher, Tensor] | None, in_place: bool
+def _chunk_losses(
+    logits: Tensor,
+    targets: Tensor,
+    teacher: Teacher | None,
+    teacher_logits: Tensor | None,
+    with_gradient: bool,
 ) -> tuple[Tensor, Tensor]:
-    """Each position's loss and cross-entropy. `in_place` turns the logits into the gradient."""
-    losses, entropies = [], []
+    """Return each position's loss and cross-entropy.
+
+    If `with_gradient` is set, `logits` is overwritten with the gradient of the loss.
+    """
+    losses, cross_entropies = [], []
     for rows in _chunks(0, len(logits), SOFTMAX_POSITIONS[logits.device.type]):
-        exact, wanted = logits[rows].float(), targets[rows, None]
-        gradient = exact.log_softmax(1)
-        loss = entropy = -gradient.gather(1, wanted)[:, 0]
-        if in_place:
-            gradient.exp_().scatter_(1, wanted, (-entropy[:, None]).expm1())
-        if taught:
-            (_, alpha, tau, kind), theirs = taught
-            student = (exact / tau).log_softmax(1)
-            divergence, slope = DIVERGENCES[kind](student, theirs[rows].float().log_softmax(1))
-            loss = entropy.lerp(divergence * tau**2, alpha)
-            gradient.mul_(1 - alpha).add_(slope, alpha=alpha * tau)
-        if in_place:
+        student, labels = logits[rows].float(), targets[rows, None]
+        gradient = student.log_softmax(1)  # log-probabilities, until they are overwritten below
+        loss = cross_entropy = -gradient.gather(1, labels)[:, 0]
+        if with_gradient:  # the softmax minus the one-hot label
+            gradient.exp_().scatter_(1, labels, (-cross_entropy[:, None]).expm1())
+        if teacher and teacher_logits is not None:
+            loss = teacher.loss(student, teacher_logits[rows].float(), cross_entropy, gradient)
+        if with_gradient:
             logits[rows] = gradient
         losses.append(loss)
-        entropies.append(entropy)
-    return torch.cat(losses), torch.cat(entropies)
+        cross_entropies.append(cross_entropy)
+    return torch.cat(losses), torch.cat(cross_entropies)
 
 
 class _KnownGradients(torch.autograd.Function):
-    """Joins a value to the graph, given its gradients by two inputs."""
+    """Attaches a value to the autograd graph, given its gradients with respect to two inputs."""
 
     @staticmethod
     def forward(ctx: Any, value: Tensor, first: Tensor, second: Tensor, *gradients: Any) -> Tensor:

@@ -1,4 +1,4 @@
-"""Fetching a model from the Hugging Face Hub into its cache, whole or not at all."""
+"""Downloading a model from the Hugging Face Hub, and checking that its cache is complete."""
 
 import logging
 from fnmatch import fnmatch
@@ -21,30 +21,34 @@ SUGGESTED = (
 )
 TEXT_FILES = ["*.json", "*.txt", "*.model"]
 WEIGHTS = ("model*.safetensors", "pytorch_model.bin")
-"""Older models have PyTorch weights only, which transformers reads as bare tensors."""
+"""The weight files, in order of preference. Older models have only the second kind, from which
+transformers loads tensors and no code."""
 DENSE_LAYERS = ["*_Dense/*"]
 OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*"]
 
 
 def snapshot(name: str, revision: str | None) -> Path:
-    """The model's folder in the cache. The Hub is asked only if a file is absent or cut."""
+    """Return the model's cached folder.
+
+    The Hub is contacted only for missing or truncated files.
+    """
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     utils.disable_progress_bars()
     try:
-        if (folder := _cached(name, revision)) and _lacking(name, folder) == []:
+        if (folder := _cached(name, revision)) and _missing_files(name, folder) == []:
             return folder
         return _download(name, revision)
     except errors.HFValidationError as error:
         reason, folder = str(error).rstrip("."), None
-    except Exception as error:  # a cut download raises its HTTP client's own errors
+    except Exception as error:  # an interrupted download raises its HTTP client's own errors
         reason = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
         folder = _cached(name, revision)
-    if folder and (lacking := _lacking(name, folder)):
+    if folder and (lacking := _missing_files(name, folder)):
         reason += f". The cache lacks all or part of {folder / lacking[0]}"
     if folder or name in SUGGESTED:
         raise InputError(f"Cannot download the backbone {name}: {reason}.")
     nearest = str(unknown("model", name, SUGGESTED)).partition(" Choose")[0]
-    raise InputError(f"{nearest} It is no folder, and the hub did not supply it: {reason}.")
+    raise InputError(f"{nearest} It is not a folder, and the hub did not supply it: {reason}.")
 
 
 def _cached(name: str, revision: str | None) -> Path | None:
@@ -61,7 +65,9 @@ def _download(name: str, revision: str | None) -> Path:
         folder = Path(hub.snapshot_download(name, revision=revision, **wanted))
         if any(folder.glob(weights)):
             break
-    if (lacking := _lacking(name, folder)) is None:  # offline, in a cache that others filled
+    if (
+        lacking := _missing_files(name, folder)
+    ) is None:  # offline, and another tool filled the cache
         settings = "tokenizer_config.json"
         if hub.try_to_load_from_cache(name, settings, revision=folder.name) is None:
             raise FileNotFoundError(f"the hub cannot be reached, and {folder} lacks {settings}")
@@ -70,8 +76,11 @@ def _download(name: str, revision: str | None) -> Path:
     return folder
 
 
-def _lacking(name: str, folder: Path) -> list[str] | None:
-    """The needed files that are absent or cut. None if the cache has no list of them."""
+def _missing_files(name: str, folder: Path) -> list[str] | None:
+    """List the needed files that are missing or truncated.
+
+    Return None if the cache has no list of the model's files.
+    """
     try:
         sizes = {f.path: f.size for f in hub.get_cached_repo_tree(name, revision=folder.name)}
     except errors.CachedRepoTreeNotFoundError:

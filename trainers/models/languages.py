@@ -1,4 +1,4 @@
-"""Whether a backbone can read the language that some rows are written in."""
+"""Checking whether a backbone knows the language that a task's rows are written in."""
 
 import unicodedata
 from functools import lru_cache
@@ -13,18 +13,21 @@ ENGLISH = frozenset(name.rpartition("/")[2] for name in SUGGESTED if name != MUL
 """The backbones that are known to read English alone."""
 OTHER_SCRIPT = "not in Latin script"
 OTHER_SCRIPT_ROWS, OTHER_LANGUAGE_ROWS = 0.1, 0.2
+"""The shares of rows in another script, or another language, above which a task is foreign."""
 ROW_LOG_ODDS, TASK_LOG_ODDS = 12, 40
-"""How much likelier than English another language must be, in one row and in rows together.
-English rows with foreign names seldom reach the first, and most German or Italian ones do."""
+"""The log-odds against English that another language needs, in one row and in all together. English
+rows with foreign names seldom reach the first, and most German or Italian rows do."""
 UNKNOWN_TOKENS = 0.25
+"""The share of unknown tokens above which a backbone cannot read a task."""
 SAMPLED_ROWS, SAMPLED_CHARACTERS = 1000, 200
 
 
 def foreign_language(backbone: str, rows: Rows) -> str | None:
-    """If the backbone is English and the rows are not, the words that follow "The text is".
+    """Describe the rows' language if the backbone is English and they are not, or return None.
 
-    Counting unknown tokens would not do: English vocabularies spell German, Cyrillic and Arabic
-    out piece by piece, to little purpose.
+    The description completes the sentence "The text is ...". Counting unknown tokens would not
+    detect this, because English vocabularies split German, Cyrillic and Arabic words into known but
+    meaningless pieces.
     """
     if backbone.rpartition("/")[2] not in ENGLISH:
         return None
@@ -37,8 +40,12 @@ def foreign_language(backbone: str, rows: Rows) -> str | None:
 
 
 def check_readable(backbone: Backbone, task: str, rows: Rows, chosen: bool) -> list[str]:
-    """Raise if an encoder would learn the rows badly, unless it reads their script and the user
-    has `chosen` it. A language model gets a note: it reads any bytes, and can still copy values."""
+    """Return warnings about a task's language, or raise if an encoder cannot learn it.
+
+    An encoder that cannot read the script is always refused. One that does not know the language is
+    refused unless the user has `chosen` it. A language model only gets a warning, since it reads
+    any bytes and can still copy slot values.
+    """
     foreign, name = foreign_language(backbone.name, rows), backbone.name
     found = f"{task} is {foreign}, and {name} knows English only"
     if backbone.is_causal:
@@ -58,6 +65,7 @@ def _sample(rows: Rows) -> list[str]:
 
 
 def _other_script(text: str) -> bool:
+    """Whether more than a third of the text's letters are not Latin."""
     if text.isascii():
         return False
     letters = [letter for letter in text if letter.isalpha()]
@@ -66,7 +74,10 @@ def _other_script(text: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _other_language(texts: tuple[str, ...]) -> str | None:
-    """The language of all the texts together, or else that of a good share of them."""
+    """The code of the texts' language, or None if it is English.
+
+    If enough single texts are foreign, only those are classified.
+    """
     from py3langid import rank
 
     def language(text: str, least: float) -> str | None:

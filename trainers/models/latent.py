@@ -1,4 +1,4 @@
-"""The encoding half of a conditional VAE whose decoder is the language model."""
+"""The encoder of DCL's and PCLL's conditional VAE. Its decoder is the main language model."""
 
 from typing import Literal
 
@@ -14,13 +14,15 @@ LatentKind = Literal["dirichlet", "gaussian"]
 CONCENTRATION_FLOOR, CONCENTRATION_CEILING = 0.01, 1000.0
 CONCENTRATION_SCALE = 4.0
 INPUT_SCALE = 0.1
+"""The scale of the vector that z adds to the token embeddings."""
 
 
 class Latent(nn.Module):
-    """A second language model reads a row; pooled, its states give the prior and the posterior.
+    """Computes the prior and posterior of z, by attention pooling over a second language model.
 
-    The prior p(z|c) pools the task's prompt. The posterior q(z|x, c) pools the utterance, read
-    after that prompt. Everything after the reader is in float32.
+    The prior p(z|c) pools the states of the task's prompt. The posterior q(z|x, c) pools those of
+    the utterance that follows the prompt. `reader` is the second language model, and everything
+    after it is in float32.
     """
 
     def __init__(self, reader: Decoder, kind: LatentKind, dimension: int) -> None:
@@ -42,38 +44,41 @@ class Latent(nn.Module):
         """Each row's prior and posterior."""
         states = self.reader.states(inputs.tokens)
         states = layer_norm(states, states.shape[1:])
-        inside = inputs.tokens.segment == torch.cat([inputs.prompts, inputs.rows])[:, None]
+        in_segment = inputs.tokens.segment == torch.cat([inputs.prompts, inputs.rows])[:, None]
         scores = self.heads["pooling"](states).T / self.reader.width**0.5
-        prompts, utterances = (scores.where(inside, -torch.inf).softmax(1) @ states).chunk(2)
+        prompts, utterances = (scores.where(in_segment, -torch.inf).softmax(1) @ states).chunk(2)
         priors = self.heads["prior"](normalize(prompts))
         posteriors = self.heads["posterior"](standardise(utterances, inputs.prompts))
         return distribution(self.kind, priors), distribution(self.kind, posteriors)
 
     def shift(self, z: Tensor) -> Tensor:
-        """What z adds to the decoder's embeddings, and to its final states.
+        """Project z to the vectors that are added to the decoder's embeddings and final states.
 
-        A decoder takes thousands of steps to learn to read the first, and dozens for the second.
+        Both are used because a decoder learns to use the first only slowly, and the second quickly.
         """
-        if self.kind == "dirichlet":  # entries near 1/K would steer nothing
+        if self.kind == "dirichlet":  # centre and rescale: entries near 1/K would have no effect
             z = self.dimension * z - 1
         return torch.cat([INPUT_SCALE * self.heads["to_input"](z), self.heads["to_output"](z)], -1)
 
 
 def standardise(features: Tensor, groups: Tensor) -> Tensor:
-    """How each row differs from the batch's other rows of its task, at unit variance.
+    """Centre each row on the mean of its task's rows in the batch, and scale to unit variance.
 
-    A language model's states are nearly alike for all utterances. Taken as they are, they would
-    give every row the same posterior, and the decoder would learn to ignore z. A row that is the
-    only one of its task is set against the whole batch.
+    A language model's pooled states are nearly the same for all utterances. Without this step every
+    row would get the same posterior, and the decoder would learn to ignore z. A row that is the
+    only one of its task is centred on the whole batch.
     """
-    alike = groups[:, None] == groups
-    together = (alike | (alike.sum(1, keepdim=True) == 1)).to(features.dtype)
-    centred = features - together @ features / together.sum(1, keepdim=True)
+    same_task = groups[:, None] == groups
+    members = (same_task | (same_task.sum(1, keepdim=True) == 1)).to(features.dtype)
+    centred = features - members @ features / members.sum(1, keepdim=True)
     return centred * (centred.square().mean(0) + 1e-5).rsqrt()
 
 
 def distribution(kind: LatentKind, outputs: Tensor) -> Distribution:
-    """Unvalidated, since checking the arguments would make the host wait for a GPU."""
+    """Build the distribution from a head's outputs.
+
+    Its arguments are not validated, since that would synchronise the GPU.
+    """
     if kind == "dirichlet":
         concentration = CONCENTRATION_FLOOR + CONCENTRATION_SCALE * softplus(outputs)
         return Dirichlet(concentration.clamp(max=CONCENTRATION_CEILING), validate_args=False)

@@ -1,7 +1,7 @@
-"""Matrix products on a CPU through oneDNN, with each weight converted once.
+"""Faster matrix products on a CPU, through oneDNN and with each weight converted only once.
 
-torch sends float32 products to MKL, which runs at less than half of oneDNN's rate on AMD's CPUs.
-And autocast converts every weight to bfloat16 again in each pass.
+torch sends float32 products to MKL, which is much slower than oneDNN on AMD's CPUs. Its autocast
+also converts every weight to bfloat16 again in each pass.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from trainers.models.precision import rounded
 T = TypeVar("T")
 ONEDNN = torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
 USUAL_ROWS = 512
-"""oneDNN lays a weight out for products with about this many rows."""
+"""oneDNN optimises a weight's memory layout for products with about this many rows."""
 SAMPLED_VALUES = 64
 _derived = WeakIdKeyDictionary()
 
@@ -33,7 +33,10 @@ def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 class Matrix:
-    """A weight of [outputs, inputs], ready to be multiplied by in `dtype`."""
+    """A weight of shape [outputs, inputs], converted for products in `dtype`.
+
+    If it will be `reused`, it is also reordered into oneDNN's layout.
+    """
 
     def __init__(self, weight: Tensor, dtype: torch.dtype, reused: bool) -> None:
         self.weight, self.dtype = rounded(weight.detach(), dtype), dtype
@@ -55,19 +58,21 @@ class Matrix:
 
 
 def derived(weight: Tensor, kind: object, derive: Callable[[bool], T]) -> T:
-    """What `derive` makes of a weight, kept until the weight changes. It is told if it is kept.
+    """Return `derive(cached)`, and cache the result until `weight` or `kind` changes.
 
-    An edit through `.data` does not count as a new version, so some values are compared too.
+    A weight that is being trained changes at every step, so nothing is cached for it, and `derive`
+    is called with False. An edit through `.data` does not change a tensor's version, so on a CPU a
+    sample of its values is compared too.
     """
     if weight.requires_grad and torch.is_grad_enabled():
         _derived.pop(weight, None)
         return derive(False)
-    stamp = [kind, weight._version, weight.data_ptr()]
+    fingerprint = [kind, weight._version, weight.data_ptr()]
     if weight.is_cpu:
         values = weight.detach().numpy().reshape(-1)
-        stamp.append(values[:: len(values) // SAMPLED_VALUES | 1].tobytes())
-    if (known := _derived.get(weight)) is None or known[0] != stamp:
-        known = _derived[weight] = stamp, derive(True)
+        fingerprint.append(values[:: len(values) // SAMPLED_VALUES | 1].tobytes())
+    if (known := _derived.get(weight)) is None or known[0] != fingerprint:
+        known = _derived[weight] = fingerprint, derive(True)
     return known[1]
 
 
@@ -86,6 +91,8 @@ def linear(
 
 
 class _Linear(torch.autograd.Function):
+    """A linear layer whose forward and backward passes both use `product`."""
+
     @staticmethod
     def forward(
         ctx: Any,
@@ -101,10 +108,10 @@ class _Linear(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        wanted, flat = ctx.needs_input_grad, gradient.reshape(-1, gradient.shape[-1])
-        by_rows = ctx.matrix.backward(gradient) if wanted[0] else None
-        by_weight = None
-        if wanted[1]:
+        needed, flat = ctx.needs_input_grad, gradient.reshape(-1, gradient.shape[-1])
+        rows_gradient = ctx.matrix.backward(gradient) if needed[0] else None
+        weight_gradient = None
+        if needed[1]:
             rows = ctx.saved_tensors[0].reshape(len(flat), -1)
-            by_weight = product(rows.T, flat.T) if ctx.transposed else product(flat.T, rows.T)
-        return by_rows, by_weight, flat.sum(0) if wanted[2] else None, None, None
+            weight_gradient = product(rows.T, flat.T) if ctx.transposed else product(flat.T, rows.T)
+        return rows_gradient, weight_gradient, flat.sum(0) if needed[2] else None, None, None

@@ -1,4 +1,4 @@
-"""LoRA matrices in a stock model, through peft."""
+"""Adding LoRA matrices to a transformers model, through peft."""
 
 import warnings
 from typing import Any
@@ -11,13 +11,13 @@ QUERIES_AND_VALUES = r".*\.(query|value|[qv]|[qv]_lin|[qv]_proj|Wqkv)"
 def add_lora(
     model: Any, rank: int, alpha: int, targets: str = "all-linear", name: str = "default"
 ) -> None:
-    """Add trainable matrices under `name`. Those added before stay in use, frozen."""
+    """Add trainable LoRA matrices under `name`. Earlier ones stay active but are frozen."""
     from peft import LoraConfig, inject_adapter_in_model
 
     transposed = any(type(part).__name__ == "Conv1D" for part in model.modules())
     lora = LoraConfig(r=rank, lora_alpha=alpha, target_modules=targets, fan_in_fan_out=transposed)
     try:
-        with warnings.catch_warnings(action="ignore"):  # that the model has adapters already
+        with warnings.catch_warnings(action="ignore"):  # peft warns about a second adapter
             inject_adapter_in_model(lora, model, name).eval()
     except ValueError as error:
         raise InputError(f"LoRA does not fit this backbone ({summarise(error)}).") from error
@@ -27,7 +27,8 @@ def add_lora(
             layer.lora_A[each].requires_grad_(each == name)
             layer.lora_B[each].requires_grad_(each == name)
         inner = layer.base_layer
-        if inner._forward_hooks:  # dropout and adapters follow a layer's whole output
+        # Our dropout and adapter hooks must see the output with LoRA's update, so move them out.
+        if inner._forward_hooks:
             layer._forward_hooks, inner._forward_hooks = inner._forward_hooks, layer._forward_hooks
 
 

@@ -15,7 +15,7 @@ USUAL_PAIR_TOKENS = 32
 
 
 class Matcher(nn.Module):
-    """It starts from the backbone's entailment head, or from a new head if there is none."""
+    """Scores text pairs with the backbone's entailment head, or a new head if it has none."""
 
     def __init__(self, encoder: Encoder, backbone: Backbone) -> None:
         super().__init__()
@@ -52,11 +52,10 @@ class Matcher(nn.Module):
         return torch.cat(odds).double().sigmoid()
 
     @torch.no_grad()
-    def sketch(self, texts: Sequence[str]) -> Tensor:
-        """Each text's mean word embedding, of unit length, on the CPU.
+    def mean_embeddings(self, texts: Sequence[str]) -> Tensor:
+        """Return each text's mean word embedding, with unit length and on the CPU.
 
-        It costs no pass through the layers, and finds neighbours better than an NLI model's last
-        layer does.
+        This needs no forward pass, and finds neighbours better than an NLI model's last layer does.
         """
         rows, device = self.encoder.tokens(texts), self.encoder.device
         ids = to_device(list(chain(*rows)), device)
@@ -66,11 +65,12 @@ class Matcher(nn.Module):
 
 
 def _starts(rows: Sequence[Tokens], device: torch.device) -> Tensor:
+    """The index of each row's first token in a packed batch."""
     return to_device([0, *accumulate(map(len, rows[:-1]))], device)
 
 
 def _entailment_layers(backbone: Backbone) -> tuple[nn.Module, ...] | None:
-    """The layers from the first token's state to the logits, if they are of a usual kind."""
+    """The backbone's classification head as a sequence of layers, or None if unrecognised."""
     stock = backbone.load_model("AutoModelForSequenceClassification")
     if hasattr(stock.classifier, "out_proj"):
         return stock.classifier.dense, nn.Tanh(), stock.classifier.out_proj

@@ -11,7 +11,7 @@ DTYPES: dict[str, torch.dtype] = {"float32": torch.float32, "bfloat16": torch.bf
 
 
 def resolve_precision(wanted: str, device: str) -> Precision:
-    """`auto` is bfloat16 where the device has instructions for it."""
+    """Resolve `auto` to bfloat16 if the device supports it natively, and otherwise to float32."""
     if wanted not in ("auto", *DTYPES):
         raise unknown("precision", wanted, ("auto", *DTYPES))
     low = has_bfloat16(torch.device(device)) if wanted == "auto" else wanted == "bfloat16"
@@ -27,20 +27,21 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def rounded(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    """The tensor as an operand of a product in `dtype`.
+    """Round a tensor to `dtype`, for use in a matrix product.
 
-    Without instructions for bfloat16, a product is some 75 times slower in it. There the rounded
-    values are multiplied in float32, which is the same arithmetic.
+    A CPU without bfloat16 instructions is very slow in that format. There, the rounded values are
+    returned in float32, which gives the same arithmetic.
     """
     low = tensor.to(dtype)
     return low if dtype != torch.bfloat16 or _is_native(tensor.device) else low.float()
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    """A bfloat16 autocast context, which is disabled unless it is wanted and supported."""
     enabled = dtype == torch.bfloat16 and _is_native(device)
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
 
 
 def _is_native(device: torch.device) -> bool:
-    """On a GPU without the instructions, torch itself converts."""
+    """Whether to compute in bfloat16. On a GPU that lacks it, torch converts by itself."""
     return device.type == "cuda" or has_bfloat16(device)

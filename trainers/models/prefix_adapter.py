@@ -1,4 +1,4 @@
-"""PLE's two light modules, for an encoder or a language model whose own weights stay frozen."""
+"""PLE's prefix and adapter modules, which tune an encoder or language model that stays frozen."""
 
 import copy
 from collections.abc import Sequence
@@ -25,9 +25,10 @@ class Adapter(nn.Module):
 
 
 class PrefixAdapter(nn.Module):
-    """For each layer, keys and values to attend to (eq. 2) and an adapter after the feed-forward.
+    """A learned attention prefix (PLE, eq. 2) and a feed-forward adapter for each layer.
 
-    A length or rank of 0 leaves that part out. Subclass it to plug other modules into a model.
+    A prefix length or rank of 0 leaves that part out. Subclass this to plug other modules into a
+    model.
     """
 
     def __init__(
@@ -36,7 +37,7 @@ class PrefixAdapter(nn.Module):
         """`heads` is the number of key heads and the width of each."""
         super().__init__()
         self.prefix_length = prefix_length
-        # Random rows: equal ones would stay equal, and the length would mean nothing.
+        # Initialise randomly: equal prefix vectors would get equal gradients and stay equal.
         self.prefixes = nn.ParameterList(
             PREFIX_SCALE * torch.randn(2, prefix_length, *heads)
             for _ in range(layers if prefix_length else 0)
@@ -44,14 +45,16 @@ class PrefixAdapter(nn.Module):
         self.adapters = nn.ModuleList(Adapter(width, rank) for _ in range(layers if rank else 0))
 
     def prefix(self, layer: int) -> Tensor | None:
+        """A layer's prefix keys and values as [2, length, heads, width], or None."""
         return self.prefixes[layer] if self.prefix_length else None
 
     def adapt(self, layer: int, hidden: Tensor) -> Tensor:
+        """Transform the output of a layer's feed-forward."""
         return self.adapters[layer](hidden) if self.adapters else hidden
 
 
 class SideBySide(PrefixAdapter):
-    """One set of adapters for a packed batch's first tokens, and another for the rest."""
+    """Applies one set of adapters to a batch's first `tokens` tokens, and another to the rest."""
 
     def __init__(self, first: PrefixAdapter, second: PrefixAdapter, tokens: int) -> None:
         super().__init__(0, 0, (0, 0), 0, 0)
@@ -66,7 +69,10 @@ NO_MODULES = PrefixAdapter(0, 0, (0, 0), 0, 0)
 
 
 def average(modules: Sequence[PrefixAdapter]) -> PrefixAdapter:
-    """Adapters that add the mean of what these add, in one product each. There is no prefix."""
+    """Merge adapters into one wider adapter whose update is the mean of theirs.
+
+    The modules must have no prefixes.
+    """
     if not (modules := [each for each in modules if each.adapters]):
         return NO_MODULES
     merged = copy.deepcopy(modules[0])

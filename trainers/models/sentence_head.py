@@ -1,4 +1,4 @@
-"""What a sentence-transformers folder puts around its model: a prompt, pooling, dense layers."""
+"""The prompt, pooling and dense layers that sentence-transformers puts around a transformer."""
 
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -19,7 +19,7 @@ POOLING_KEYS = {
     "pooling_mode_weightedmean_tokens": "weightedmean",
     "pooling_mode_lasttoken": "lasttoken",
 }
-"""The older way to name the modes, in the order in which their features are joined."""
+"""The older config keys for the pooling modes, in the order in which their features are joined."""
 ACTIVATIONS = {
     kind.__name__: kind for kind in (nn.Identity, nn.Tanh, nn.ReLU, nn.GELU, nn.Sigmoid, nn.SiLU)
 }
@@ -27,6 +27,8 @@ ACTIVATIONS = {
 
 @dataclass(frozen=True)
 class SentenceConfig:
+    """How a backbone turns text into a sentence embedding."""
+
     pooling: tuple[str, ...]
     prompt: str = ""
     pools_prompt: bool = True
@@ -36,7 +38,10 @@ class SentenceConfig:
 
     @classmethod
     def of(cls, backbone: Backbone) -> "SentenceConfig":
-        """As the backbone's files say. Without them it pools by the mean, but for SimCSE."""
+        """Read the backbone's config files.
+
+        Without them, SimCSE models use the CLS token and all others use mean pooling.
+        """
 
         def read(name: str, default: Any) -> Any:
             return backbone.read_json(name) if (backbone.folder / name).is_file() else default
@@ -72,7 +77,7 @@ class SentenceConfig:
 
 
 def pool(states: Tensor, lengths: Tensor, positions: Tensor, mode: str, skipped: int = 0) -> Tensor:
-    """One vector for each row of a packed batch, without its first `skipped` tokens."""
+    """Pool each row of a packed batch into one vector, leaving out its first `skipped` tokens."""
 
     def reduce(values: Tensor, how: str) -> Tensor:
         return torch.segment_reduce(values, how, lengths=lengths, unsafe=True)
@@ -91,6 +96,7 @@ def pool(states: Tensor, lengths: Tensor, positions: Tensor, mode: str, skipped:
 
 
 def dense_layers(backbone: Backbone, config: SentenceConfig) -> nn.Sequential:
+    """Load the dense and normalisation layers that follow the pooling."""
     layers: list[nn.Module] = []
     for kind, folder in config.layers:
         if kind == "Normalize":

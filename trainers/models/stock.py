@@ -1,7 +1,8 @@
-"""Plugging packed attention, adapters and dropout into a stock transformers model.
+"""Adding packed attention, adapters and dropout to an unmodified ("stock") transformers model.
 
-Attention goes in through transformers' attention interface, and the rest through hooks. Whether
-that serves an architecture is not looked up but tried: see `Stock.plug_in`.
+Attention is replaced through transformers' attention interface, and the rest is added with hooks.
+There is no list of supported architectures. Instead, `Stock.plug_in` checks that the model's output
+is unchanged.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from trainers.errors import BackboneError, summarise
-from trainers.models.attention import Style
+from trainers.models.attention import AttentionOptions
 from trainers.models.backbone import Backbone
 from trainers.models.forward_pass import Linear, current
 from trainers.models.linear import linear
@@ -22,13 +23,16 @@ from trainers.models.prefix_adapter import PrefixAdapter
 
 NAME = "everlearn"
 TOLERANCE = 1e-3
-"""Of the difference from the stock model's output in float32, as a share of its largest value."""
+"""The largest allowed difference from the stock model's output, relative to its largest value."""
 PROBE_TOKENS = 600
 _checked: set[tuple[str, type]] = set()
 
 
 class Stock(nn.Module):
-    """A frozen stock model. Dropout acts only when gradients are on."""
+    """The base class of `Encoder` and `Decoder`, which holds a frozen transformers model.
+
+    There is no training mode: dropout is active whenever gradients are enabled.
+    """
 
     def __init__(self, model: Any, dropout: float) -> None:
         super().__init__()
@@ -41,6 +45,7 @@ class Stock(nn.Module):
         self.head_width = getattr(config, "head_dim", None) or self.hidden_width // heads
 
     def new_modules(self, prefix_length: int, rank: int) -> PrefixAdapter:
+        """Create a new prefix and adapters that fit this model, on its device."""
         heads = (self.key_heads, self.head_width)
         modules = PrefixAdapter(self.depth, self.hidden_width, heads, prefix_length, rank)
         return modules.to(self.device)
@@ -52,7 +57,12 @@ class Stock(nn.Module):
         plain: Callable[[Tensor], Tensor],
         packed: Callable[[Sequence[Tokens]], Tensor],
     ) -> None:
-        """Refuse the model unless `packed` then gives what `plain` gave before, for every token."""
+        """Install the attention function and hooks, and raise if they change the model's output.
+
+        `plain` runs the unmodified model on one row, and `packed` runs our path on several. They
+        are compared on arbitrary tokens, in rows of at most `limit`, once for each backbone in a
+        process.
+        """
         window = getattr(self.model.config, "sliding_window", None) or 0
         longest = min(limit, max(window + 9, 40), PROBE_TOKENS)
         rows = [[5 + (7 * n + n * n) % 90 for n in range(size)] for size in (longest, 7, 3)]
@@ -65,7 +75,7 @@ class Stock(nn.Module):
                     return
                 found, wanted = packed(rows), torch.cat(expected)
             if not (found - wanted).abs().max() <= TOLERANCE * wanted.abs().max():
-                raise ValueError("on packed rows, its output is not its own plain one")
+                raise ValueError("its output on packed rows differs from its usual output")
         except (MemoryError, torch.OutOfMemoryError):
             raise
         except Exception as error:
@@ -76,12 +86,16 @@ class Stock(nn.Module):
         _checked.add(key)
 
     def require_every_layer(self) -> None:
-        """Call it at the end of a pass. A layer that attends in its own way would mix the rows."""
+        """At the end of a pass, raise unless every layer used our attention function.
+
+        A layer with its own attention would let the packed rows see each other.
+        """
         if (state := current.get()) and state.layers != self.depth:
             raise ValueError("its layers do not all use transformers' attention interface")
 
 
 def layers_of(model: Any) -> Any:
+    """Find the model's list of transformer layers."""
     depth = model.config.num_hidden_layers
     for module in model.modules():
         if isinstance(module, nn.ModuleList) and len(module) == depth:
@@ -90,7 +104,10 @@ def layers_of(model: Any) -> Any:
 
 
 def output_projections(layer: nn.Module, width: int) -> list[str]:
-    """The names of attention's and the feed-forward's: the last two into the residual stream."""
+    """The names of the attention's and the feed-forward's output projections in a layer.
+
+    They are taken to be the last two linear layers whose output has the model's width.
+    """
     from transformers.pytorch_utils import Conv1D
 
     return [
@@ -101,6 +118,7 @@ def output_projections(layer: nn.Module, width: int) -> list[str]:
 
 
 def _install(model: Any) -> None:
+    """Switch the model to our attention function and linear layers, and register the hooks."""
     from transformers.pytorch_utils import Conv1D
 
     _register()
@@ -128,6 +146,7 @@ def _install(model: Any) -> None:
 
 @cache
 def _register() -> None:
+    """Register our attention and mask functions with transformers, once."""
     from transformers import AttentionInterface, AttentionMaskInterface, masking_utils
 
     def mask(*arguments: Any, **options: Any) -> Any:
@@ -140,26 +159,32 @@ def _register() -> None:
 def _attention(
     plain: Callable[..., Any], module: Any, *inputs: Tensor, **options: Any
 ) -> tuple[Tensor, None]:
-    """`inputs` are the queries, keys and values as [1, heads, tokens, width], and a mask."""
+    """The attention function that transformers calls. Outside a pass it falls back on `plain`.
+
+    `inputs` are the queries, keys and values as [1, heads, tokens, width], and a mask.
+    """
     if (state := current.get()) is None:
         return plain(module, *inputs, **options)
     if extra := [name for name in ("softcap", "s_aux") if options.get(name) is not None]:
         raise ValueError(f"its attention has {extra[0]}")
     causal = options.get("is_causal", getattr(module, "is_causal", False))
-    style = Style(options.get("scaling"), bool(causal), options.get("sliding_window"))
+    attention_options = AttentionOptions(
+        options.get("scaling"), bool(causal), options.get("sliding_window")
+    )
     query, key, value = (part[0].transpose(0, 1).to(inputs[2].dtype) for part in inputs[:3])
     state.layers += 1
-    return state.attention(state.layers - 1, query, key, value, style)[None], None
+    return state.attention(state.layers - 1, query, key, value, attention_options)[None], None
 
 
 def _transposed_linear(weight: Tensor, bias: Tensor, rows: Tensor) -> Tensor:
-    """GPT-2's `Conv1D`."""
+    """A replacement for the forward pass of GPT-2's `Conv1D`, whose weight is transposed."""
     if (state := current.get()) is None or not rows.is_cpu:
         return functional.linear(rows, weight.T, bias)
     return linear(rows, weight, bias, state.dtype, transposed=True)
 
 
 def _drop(hidden: Tensor) -> Tensor:
+    """Apply the current pass's dropout."""
     state = current.get()
     if state and state.dropout and torch.is_grad_enabled():
         return functional.dropout(hidden, state.dropout)
@@ -181,13 +206,14 @@ def _adapt(layer: int, projection: nn.Module, inputs: Any, output: Tensor) -> Te
 
 
 def _select_kept(feed_forward: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor] | None:
-    """The last feed-forward skips the tokens whose states nothing will read."""
+    """Give the last feed-forward layer only the tokens in `ForwardPass.keep`."""
     if (state := current.get()) is None or state.keep is None:
         return None
     return (inputs[0].index_select(1, state.keep),)
 
 
 def _restore_kept(feed_forward: nn.Module, inputs: Any, output: Tensor) -> Tensor:
+    """Scatter that layer's output back to all tokens, with zeros for those that were skipped."""
     if (state := current.get()) is None or state.keep is None:
         return output
     return output.new_zeros(1, state.tokens, output.shape[2]).index_copy_(1, state.keep, output)

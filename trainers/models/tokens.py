@@ -1,4 +1,4 @@
-"""Text to token ids."""
+"""Tokenising texts, with a cache for large lists."""
 
 from collections.abc import Sequence
 from itertools import accumulate, chain, pairwise
@@ -9,10 +9,12 @@ import torch
 from trainers.store.cache import Cache
 
 WORTH_CACHING = 256
-"""Fewer texts than this are tokenised faster than they are read back."""
+"""With fewer texts than this, tokenising is faster than reading the cache."""
 
 
 def tokenise(tokenizer: Any, texts: Sequence[str], cache: Cache, **options: Any) -> list[list[int]]:
+    """Return each text's token ids. `options` are passed to the tokenizer."""
+
     def encode() -> list[list[int]]:
         only_ids = {"return_attention_mask": False, "return_token_type_ids": False}
         return tokenizer(list(texts), **only_ids, **options)["input_ids"] if texts else []

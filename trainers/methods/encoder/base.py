@@ -1,4 +1,4 @@
-"""What the encoder methods share: the encoder, and prediction from a score for each intent."""
+"""The base class of the encoder methods, which predict from a score for each intent."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
@@ -12,22 +12,24 @@ from trainers.answering.answers import Ranked, best_columns
 from trainers.answering.text import spell_emoji
 from trainers.data.task import by_intent
 from trainers.errors import DivergedError
-from trainers.methods.base import Context, Footprint, Method, MethodSettings, Prediction, Predictor
+from trainers.methods.base import Context, MethodSettings, Prediction, Predictor, TorchMethod
 from trainers.methods.lesson import Lesson
 from trainers.models.backbone import Backbone
 from trainers.models.encoder import Encoder, check_encoder
 from trainers.models.hub import MULTILINGUAL
 from trainers.store.state import State
-from trainers.training import size, trainable
 
 
 class EncoderSettings(MethodSettings):
     max_tokens: int = Field(128, ge=8, le=512)
-    """Tokens of an utterance that are read."""
+    """Utterances are truncated to this many tokens."""
 
 
-class EncoderMethod(Method):
-    """A subclass supplies `fit` and `scores`, and puts what it trains into `parts`."""
+class EncoderMethod(TorchMethod):
+    """Classifies intents from an encoder's features.
+
+    A subclass implements `fit` and `scores`, and puts the modules that it trains into `parts`.
+    """
 
     name = "encoder"
     family = "encoder"
@@ -47,15 +49,15 @@ class EncoderMethod(Method):
             context.cache,
             context.dtype,
         )
-        self.parts = torch.nn.ModuleDict({"encoder": self.encoder})
-        """Modules that are saved and counted."""
+        self.parts["encoder"] = self.encoder
         self.intents: dict[str, list[str]] = {}
         """Each learned task's intents, in the order of the columns of `scores`."""
         self.sizes: dict[str, list[int]] = {}
-        """The training rows of each of those intents."""
+        """For each task, the number of training rows of each of its intents."""
         self.feature_keys: dict[str, str] = {}
-        """For a task whose features will not change again, the key that streams share them by."""
-        self._latest: tuple[object, Tensor] | None = None
+        """The cache key of each task whose features are final, so that streams can share them."""
+        self._last_embedding: tuple[object, Tensor] | None = None
+        """The arguments and result of the last call to `embed`."""
 
     @classmethod
     def check(cls, settings: EncoderSettings, backbone: Backbone) -> None:
@@ -67,39 +69,48 @@ class EncoderMethod(Method):
 
     @abstractmethod
     def scores(self, texts: Sequence[str], task: str) -> Tensor:
-        """[texts, intents]: higher is likelier, comparable between tasks, and at most 1."""
+        """Score each intent of a task, as [texts, intents].
+
+        Higher is likelier. Scores are at most 1, and comparable between tasks.
+        """
 
     def label_scores(self, texts: Sequence[str]) -> Tensor:
-        """[texts, labels], with no task given. A label of several tasks has its best score."""
+        """Score every intent with no task given, as [texts, labels].
+
+        An intent that occurs in several tasks gets its best score.
+        """
         return self.by_label([self.scores(texts, task) for task in sorted(self.intents)])
 
     @property
     def labels(self) -> list[str]:
-        """The names of all intents, each once."""
+        """The sorted, distinct names of the intents of all tasks."""
         return sorted({name for names in self.intents.values() for name in names})
 
     def label_numbers(self, tasks: Iterable[str]) -> Tensor:
-        """Where each intent of some tasks is in `labels`."""
+        """The index in `labels` of each intent of the given tasks."""
         numbers = {name: number for number, name in enumerate(self.labels)}
         found = [numbers[name] for task in tasks for name in self.intents[task]]
         return torch.tensor(found, device=self.context.device)
 
     def by_label(self, parts: Sequence[Tensor], reduce: str = "amax") -> Tensor:
-        """[rows, labels], from the columns of every task, the tasks in alphabetical order."""
+        """Merge per-task columns into [rows, labels], reducing the columns of a shared intent.
+
+        `parts` holds the columns of every task, with the tasks in alphabetical order.
+        """
         columns = torch.cat(list(parts), 1)
         numbers = self.label_numbers(sorted(self.intents)).expand_as(columns)
         merged = columns.new_zeros(len(columns), len(self.labels))
         return merged.scatter_reduce_(1, numbers, columns, reduce, include_self=False)
 
     def encode(self, texts: Sequence[str], task: str) -> Tensor:
-        """The features of texts. Call `embed`, which remembers the latest."""
+        """Compute the texts' features. Override this, but call `embed`, which caches the result."""
         return self.encoder.embed(texts)
 
     def embed(self, texts: Sequence[str], task: str) -> Tensor:
         key = (tuple(texts), task if self.features_by_task else None)
-        if self._latest is None or self._latest[0] != key:
-            self._latest = key, self._shared_features(texts, task)
-        return self._latest[1]
+        if self._last_embedding is None or self._last_embedding[0] != key:
+            self._last_embedding = key, self._shared_features(texts, task)
+        return self._last_embedding[1]
 
     def _shared_features(self, texts: Sequence[str], task: str) -> Tensor:
         if task not in self.feature_keys:
@@ -112,11 +123,11 @@ class EncoderMethod(Method):
         groups = by_intent(lesson.train)
         self.intents[lesson.name] = list(groups)
         self.sizes[lesson.name] = list(map(len, groups.values()))
-        if cut := sum(self.shortened([row.text for row in lesson.train])):
-            lesson.notes["shortened_utterances"] = cut
-        self._latest = None
+        if truncated := sum(self.shortened([row.text for row in lesson.train])):
+            lesson.notes["shortened_utterances"] = truncated
+        self._last_embedding = None
         self.fit(lesson)
-        self._latest = None
+        self._last_embedding = None
 
     @torch.no_grad()
     def predict(self, texts: Sequence[str], task: str) -> list[Prediction]:
@@ -136,7 +147,7 @@ class EncoderMethod(Method):
         return [labels[column] for column in columns]
 
     def serve(self, texts: Sequence[str], task: str | None) -> list[Prediction]:
-        """Without a task, the best-scoring intent of any task."""
+        """Predict the best-scoring intent of `task`, or of any task if it is None."""
         candidates = [self.predict(texts, name) for name in ([task] if task else self.intents)]
         return [
             max(options, key=lambda option: (option.confidence, option.task))
@@ -167,25 +178,21 @@ class EncoderMethod(Method):
         return {"task_free": lambda texts, task: self.serve(texts, None)}
 
     def state(self) -> State:
-        state = State(data={"intents": self.intents, "spells_emoji": self.encoder.spells_emoji})
+        state = super().state()
+        state.data |= {"intents": self.intents, "spells_emoji": self.encoder.spells_emoji}
         state.data["sizes"] = self.sizes
-        state.put("parts", self.parts)
         return state
 
     def restore(self, state: State) -> None:
-        """A subclass that adds parts as it learns adds them again before calling this."""
         self.intents = state.data["intents"]
-        self.sizes = state.data.get("sizes", {})  # format 1 has neither of these two
+        self.sizes = state.data.get("sizes", {})  # format 1 lacks this key and the next
         self.encoder.spells_emoji = state.data.get("spells_emoji", False)
-        state.fill("parts", self.parts)
-
-    def footprint(self) -> Footprint:
-        return Footprint(size(trainable(self.parts)), size(self.parts.parameters()))
+        super().restore(state)
 
 
-def _best(scores: Tensor, of: str) -> tuple[Tensor, list[int]]:
-    """Each row's highest score, and its column."""
+def _best(scores: Tensor, subject: str) -> tuple[Tensor, list[int]]:
+    """Return each row's highest score and its column. `subject` is for the error message."""
     best, columns = scores.max(1)
     if best.isnan().any():
-        raise DivergedError(f"Training diverged: the scores of {of} are not finite.")
+        raise DivergedError(f"Training diverged: the scores of {subject} are not finite.")
     return best, columns.tolist()

@@ -1,4 +1,4 @@
-"""Training the whole backbone on shuffled batches of rows, as LC, SC and L-DNNC do."""
+"""Settings for training the whole backbone on shuffled batches, as LC, SC and L-DNNC do."""
 
 import numpy as np
 from pydantic import Field
@@ -9,7 +9,7 @@ from trainers.training import shuffled_batches
 
 class BatchSettings(EncoderSettings):
     learning_rate: float = Field(2e-5, gt=0, le=1)
-    """The peak rate of AdamW."""
+    """The peak learning rate of AdamW."""
     batch_size: int = Field(32, ge=1)
     """Rows in each step."""
     epochs: int = Field(10, ge=1)
@@ -20,5 +20,5 @@ class BatchSettings(EncoderSettings):
     """Dropout in the backbone while training."""
 
     def batches(self, rows: int, rng: np.random.Generator) -> list[list[int]]:
-        """The numbers of the rows in each step."""
+        """The indices of the rows in each training step."""
         return shuffled_batches(range(rows), self.batch_size, self.epochs, rng, self.min_steps)

@@ -1,4 +1,4 @@
-"""An encoder under a linear classifier that gains a head for each task's new intents."""
+"""The base class of the methods that put a growing linear classifier on top of the encoder."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
@@ -21,39 +21,50 @@ from trainers.training import optimise, size, trainable
 
 class ClassifierSettings(BatchSettings):
     head_learning_rate: float = Field(2e-5, gt=0, le=1)
-    """The peak rate of the linear heads, which start from nothing."""
+    """The peak learning rate of the linear heads, which are randomly initialised."""
 
 
 class Row(NamedTuple):
+    """A tokenised training row."""
+
     task: str
     example: Example
     tokens: Tokens
-    place: int = 0
-    """Among its lesson's rows."""
+    position: int = 0
+    """The row's index among its lesson's rows."""
 
 
 Loss = Callable[[Sequence[Row]], dict[str, Tensor]]
-"""From a batch to `loss`, and any terms of it to log."""
+"""Maps a batch to a dict with the total under `loss`, and any other terms to log."""
 
 
 class ClassifierMethod(EncoderMethod):
-    """As it stands, plain fine-tuning. A subclass changes `train`, `losses` or `logits`."""
+    """Fine-tunes the encoder, with a new linear head for each task's new intents.
+
+    A subclass overrides `train`, `losses` or `logits`.
+    """
 
     Settings: ClassVar[type[ClassifierSettings]] = ClassifierSettings
     trains_against_old_intents: ClassVar[bool] = False
-    """Where no task is given, a row's cross-entropy is over all intents, not only its task's."""
+    """Whether the softmax in training covers all intents, under the protocols that give no task.
+    Otherwise it covers only the intents of the row's task."""
 
     def __init__(self, settings: ClassifierSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.encoder.requires_grad_()
         self.heads: dict[str, nn.Linear] = {}
-        """Of the tasks that brought new intents, in learning order."""
+        """The head of each task that brought new intents, in learning order."""
         self.columns: dict[str, dict[str, int]] = {}
-        """For each task, where its intents are among the logits."""
+        """For each task, the column of each of its intents in the logits."""
 
     def grow(self, task: str, intents: Sequence[str]) -> None:
-        """Add the parts for one more task."""
-        known = {name: column for own in self.columns.values() for name, column in own.items()}
+        """Add a head for a task's new intents.
+
+        Except under the `task` protocol, an intent that an earlier task has keeps its column.
+        """
+        known = {
+            name: column for of_task in self.columns.values() for name, column in of_task.items()
+        }
         known = known if self.context.protocol != "task" else {}
         new = [name for name in intents if name not in known]
         first = sum(head.out_features for head in self.heads.values())
@@ -72,16 +83,17 @@ class ClassifierMethod(EncoderMethod):
         self.grow(lesson.name, self.intents[lesson.name])
         tokens = self.encoder.tokens([row.text for row in lesson.train])
         pairs = enumerate(zip(lesson.train, tokens, strict=True))
-        self.train(lesson, [Row(lesson.name, *pair, place) for place, pair in pairs])
+        self.train(lesson, [Row(lesson.name, *pair, position) for position, pair in pairs])
 
     def train(self, lesson: Lesson, rows: Sequence[Row]) -> None:
-        self.descend(lesson, rows, self.losses, self.settings)
+        self.run_steps(lesson, rows, self.losses, self.settings)
 
     def losses(self, batch: Sequence[Row]) -> dict[str, Tensor]:
         logits = self.logits(self.encoder([row.tokens for row in batch]))
         return {"loss": self.cross_entropy(logits, batch)}
 
     def cross_entropy(self, logits: Tensor, batch: Sequence[Row]) -> Tensor:
+        """The batch's mean cross-entropy. See `trains_against_old_intents` for its classes."""
         labels = [self.columns[row.task][str(row.example.intent)] for row in batch]
         if self.context.protocol == "task" or not self.trains_against_old_intents:
             others = torch.ones(logits.shape, dtype=torch.bool)
@@ -90,7 +102,7 @@ class ClassifierMethod(EncoderMethod):
             logits = logits.masked_fill(others.to(logits.device, non_blocking=True), -torch.inf)
         return functional.cross_entropy(logits, to_device(labels, logits.device))
 
-    def descend(
+    def run_steps(
         self,
         lesson: Lesson,
         rows: Sequence[Row],
@@ -98,7 +110,7 @@ class ClassifierMethod(EncoderMethod):
         schedule: ClassifierSettings,
         phase: str = MAIN_PHASE,
     ) -> None:
-        """Train whatever `losses` reaches and is not frozen."""
+        """Run the optimiser loop on `losses`, over the encoder's and heads' unfrozen weights."""
         purpose = "batches" if phase == MAIN_PHASE else phase
         batches = schedule.batches(len(rows), self.rng(lesson.name, purpose))
         groups: list[dict[str, Any]] = [
@@ -112,11 +124,11 @@ class ClassifierMethod(EncoderMethod):
                 lesson.log(**found)
 
     def head_losses(self, features: Tensor) -> Loss:
-        """For training the heads alone, on the lesson's fixed features."""
+        """Return a loss that trains only the heads, on fixed features of the lesson's rows."""
 
         def losses(batch: Sequence[Row]) -> dict[str, Tensor]:
-            places = to_device([row.place for row in batch], features.device)
-            return {"loss": self.cross_entropy(self.logits(features[places]), batch)}
+            positions = to_device([row.position for row in batch], features.device)
+            return {"loss": self.cross_entropy(self.logits(features[positions]), batch)}
 
         return losses
 
@@ -126,7 +138,7 @@ class ClassifierMethod(EncoderMethod):
         return self._logits_of(texts, task).softmax(1)
 
     def label_scores(self, texts: Sequence[str]) -> Tensor:
-        """Logits, since a softmax over each task's own would hide which task fits."""
+        """Return logits, since a softmax within each task would hide which task fits best."""
         return self.by_label([self._logits_of(texts, task) for task in sorted(self.intents)])
 
     def _logits_of(self, texts: Sequence[str], task: str) -> Tensor:
@@ -139,6 +151,6 @@ class ClassifierMethod(EncoderMethod):
         super().restore(state)
 
     def footprint(self) -> Footprint:
-        """Of the heads, the largest counts as trained."""
+        """Only one head is new in each task, so the largest counts as trainable."""
         head = max((size(head.parameters()) for head in self.heads.values()), default=0)
         return Footprint(size(trainable(self.encoder)) + head, size(self.parts.parameters()))

@@ -14,32 +14,37 @@ from trainers.methods.encoder.classifier import ClassifierMethod, ClassifierSett
 from trainers.methods.lesson import Lesson
 from trainers.methods.registry import register
 from trainers.store.state import State, rows_from_json
-from trainers.training import sample
+from trainers.training import sample, size
 
 
 class DERSettings(ClassifierSettings):
     memory_size: int = Field(500, ge=1)
-    """Rows that are kept, of all tasks together."""
+    """The number of rows that are kept, for all tasks together."""
     logit_weight: float = Field(0.5, ge=0)
-    """Of the squared error from remembered logits: alpha."""
+    """Alpha: the weight of the squared error from the stored logits."""
     label_weight: float = Field(0.5, ge=0)
-    """Of the cross-entropy on remembered rows: beta."""
+    """Beta: the weight of the cross-entropy on stored rows."""
 
 
-class Remembered(NamedTuple):
+class MemoryEntry(NamedTuple):
+    """A row in the replay memory, with the logits that the model gave it."""
+
     row: Row
     logits: Tensor
-    """Of the step that stored it, for the intents that were known then."""
+    """The logits at the step that stored the row. They cover only the intents known then."""
 
     def target(self, intents: int) -> Tensor:
-        """The authors' classifier has all classes from the start, and so remembers low logits for
-        future ones. Ours grows, so those intents get the row's lowest logit."""
+        """The stored logits, padded to `intents` columns with the row's lowest logit.
+
+        The authors' classifier has all classes from the start, and so stores low logits for future
+        ones. Ours grows, and the padding stands in for them.
+        """
         return torch.cat([self.logits, self.logits.min().expand(intents - len(self.logits))])
 
 
 @register
 class DarkReplay(ClassifierMethod):
-    """Replay a reservoir of rows, towards both their labels and the logits that they once got."""
+    """Replay a reservoir of rows, matching both their labels and their stored logits."""
 
     name = "der++"
     source = "Buzzega et al. 2020"
@@ -51,35 +56,39 @@ class DarkReplay(ClassifierMethod):
 
     def __init__(self, settings: DERSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.memory: list[Remembered] = []
+        self.memory: list[MemoryEntry] = []
         self.offered = 0
-        """How many rows the reservoir has seen, each once for every pass."""
+        """The number of rows that the reservoir has seen, counting each once per epoch."""
 
     def train(self, lesson: Lesson, rows: Sequence[Row]) -> None:
-        self.draws = self.rng(lesson.name, "reservoir")
+        self.reservoir_rng = self.rng(lesson.name, "reservoir")
         super().train(lesson, rows)
 
     def losses(self, batch: Sequence[Row]) -> dict[str, Tensor]:
-        """Eq. 6, on the batch and two draws of its size from the memory."""
-        dark, plain = (sample(self.memory, len(batch), self.draws) for _ in range(2))
-        parts = batch, [each.row for each in dark], [each.row for each in plain]
+        """Eq. 6, from the batch and two samples of the same size from the memory."""
+        for_logits, for_labels = (
+            sample(self.memory, len(batch), self.reservoir_rng) for _ in range(2)
+        )
+        parts = batch, [each.row for each in for_logits], [each.row for each in for_labels]
         features = self.encoder([row.tokens for part in parts for row in part])
-        new, of_dark, of_plain = self.logits(features).split(list(map(len, parts)))
+        new, replayed_logits, label_logits = self.logits(features).split(list(map(len, parts)))
         loss = self.cross_entropy(new, batch)
         if self.memory:
-            error = mse_loss(of_dark, torch.stack([each.target(new.shape[1]) for each in dark]))
+            error = mse_loss(
+                replayed_logits, torch.stack([each.target(new.shape[1]) for each in for_logits])
+            )
             loss += self.settings.logit_weight * error
-            loss += self.settings.label_weight * self.cross_entropy(of_plain, parts[2])
+            loss += self.settings.label_weight * self.cross_entropy(label_logits, parts[2])
         for row, logits in zip(batch, new.detach(), strict=True):
-            self.offer(Remembered(row, logits.clone()))
+            self.offer(MemoryEntry(row, logits.clone()))
         return {"loss": loss}
 
-    def offer(self, candidate: Remembered) -> None:
+    def offer(self, candidate: MemoryEntry) -> None:
         """Reservoir sampling: every row seen is equally likely to be in the memory."""
         self.offered += 1
         if len(self.memory) < self.settings.memory_size:
             self.memory.append(candidate)
-        elif (place := self.draws.integers(self.offered)) < len(self.memory):
+        elif (place := self.reservoir_rng.integers(self.offered)) < len(self.memory):
             self.memory[place] = candidate
 
     def kept_rows(self) -> dict[str, Rows]:
@@ -100,9 +109,9 @@ class DarkReplay(ClassifierMethod):
             [example] = rows_from_json([stored])
             row = Row(task, example, self.encoder.tokens([example.text])[0])
             logits = state.tensors[f"logits/{number}"].to(self.context.device)
-            self.memory.append(Remembered(row, logits))
+            self.memory.append(MemoryEntry(row, logits))
 
     def footprint(self) -> Footprint:
-        trained = sum(parameter.numel() for parameter in self.parts.parameters())
+        trained = size(self.parts.parameters())
         logits = sum(len(each.logits) for each in self.memory)
         return Footprint(trained, trained + logits, len(self.memory))

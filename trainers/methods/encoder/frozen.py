@@ -1,4 +1,4 @@
-"""The floor that every method must beat."""
+"""The frozen encoder, a baseline that needs no training."""
 
 from collections.abc import Sequence
 

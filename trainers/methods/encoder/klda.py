@@ -1,7 +1,7 @@
 """KLDA, kernel linear discriminant analysis (Momeni, Mazumder and Liu 2025).
 
-It is streaming LDA on random Fourier features. The authors take the covariance's pseudo-inverse,
-where we shrink it: few shots leave most of its directions empty. Their ensemble is left out.
+It is streaming LDA on random Fourier features. The authors take the covariance's pseudo-inverse. We
+apply shrinkage instead, because few shots leave it far from full rank. Their ensemble is left out.
 """
 
 import math
@@ -19,9 +19,10 @@ from trainers.store.state import State
 
 class KLDASettings(SLDASettings):
     random_features: int = Field(5000, ge=1, le=20_000)
-    """How many Fourier features: D. Memory grows with its square."""
+    """The paper's D: the number of Fourier features. Memory grows with its square."""
     gamma: float = Field(0.5, gt=0)
-    """The kernel is exp(-gamma * squared distance), of unit-length features: the authors' sigma."""
+    """The kernel on unit-length features is exp(-gamma * squared distance). The authors call this
+    sigma."""
 
 
 @register

@@ -1,8 +1,8 @@
-"""L-DNNC: discriminative nearest-neighbour classification, task after task (PLE, section 4.3).
+"""L-DNNC, lifelong discriminative nearest-neighbour classification (PLE, section 4.3).
 
-Zhang et al. train on every pair of rows, and match an utterance with every shot. To stay
-affordable, pairs are sampled here, and an utterance meets only a shortlist of shots found by
-embedding, as in their DNNC-joint. A shortlist as long as the task restores exhaustive matching.
+Zhang et al. train on every pair of rows, and match an utterance with every shot. To save time, we
+sample the pairs, and match an utterance only with a shortlist of shots found by embedding, as their
+DNNC-joint does. A shortlist as long as the task restores exhaustive matching.
 """
 
 from collections.abc import Sequence
@@ -28,11 +28,11 @@ from trainers.training import optimise, sample
 
 class DNNCSettings(BatchSettings):
     shortlist: int = Field(20, ge=1)
-    """The nearest shots by embedding: those matched with an utterance, or drawn as negatives."""
+    """How many of the nearest shots are matched with an utterance, or may be drawn as negatives."""
     negatives: int = Field(2, ge=1)
-    """Rows of other intents that a row is paired with in a step, beside one of its own."""
+    """The number of negative pairs for each row in a step. Each row also has one positive pair."""
     label_smoothing: float = Field(0.1, ge=0, lt=1)
-    """How far the targets are drawn from 0 and 1 towards a half."""
+    """How far the binary targets are moved from 0 and 1 towards one half."""
 
 
 @register
@@ -70,21 +70,32 @@ class LifelongDNNC(EncoderMethod):
             lesson.log(loss=loss)
 
     def candidates(self, rows: Rows) -> list[tuple[list[Pair], list[Pair]]]:
-        """Each row paired with the others of its intent, and with the nearest of other intents."""
+        """For each row, list its positive pairs and its hard negative pairs.
+
+        Positives are the other rows of its intent, and negatives are the nearest rows of other
+        intents.
+        """
         texts, labels = [row.text for row in rows], intent_numbers(rows)
-        sketches, found = self.matcher.sketch(texts), []
+        embeddings, found = self.matcher.mean_embeddings(texts), []
         for index, text in enumerate(texts):
-            ranked = nearest_first(sketches[index], sketches)
-            own = [n for n in ranked[labels[ranked] == labels[index]] if n != index] or [index]
+            ranked = nearest_first(embeddings[index], embeddings)
+            same_intent = [n for n in ranked[labels[ranked] == labels[index]] if n != index] or [
+                index
+            ]
             others = ranked[labels[ranked] != labels[index]][: self.settings.shortlist]
-            found.append(([(text, texts[n]) for n in own], [(text, texts[n]) for n in others]))
+            found.append(
+                ([(text, texts[n]) for n in same_intent], [(text, texts[n]) for n in others])
+            )
         return found
 
     def scores(self, texts: Sequence[str], task: str) -> Tensor:
         """An intent scores as its best-matching shot does, or 0 if none is on the shortlist."""
         shots = [row.text for row in self.shots[task]]
-        queries, sketches = self.matcher.sketch(texts), self.matcher.sketch(shots)
-        near = [nearest_first(query, sketches)[: self.settings.shortlist] for query in queries]
+        queries, embeddings = (
+            self.matcher.mean_embeddings(texts),
+            self.matcher.mean_embeddings(shots),
+        )
+        near = [nearest_first(query, embeddings)[: self.settings.shortlist] for query in queries]
         pairs = [(text, shots[n]) for text, chosen in zip(texts, near, strict=True) for n in chosen]
         matches = self.matcher.probabilities(pairs).view(len(texts), -1)
         columns = to_device(intent_numbers(self.shots[task])[np.stack(near)], matches.device)
@@ -92,7 +103,7 @@ class LifelongDNNC(EncoderMethod):
         return scores.scatter_reduce(1, columns, matches, "amax")
 
     def embed(self, texts: Sequence[str], task: str) -> None:  # type: ignore[override]
-        """A cross-encoder has no features of one text."""
+        """Return None, since a cross-encoder has no features for a single text."""
 
     def kept_rows(self) -> dict[str, Rows]:
         return self.shots
@@ -110,5 +121,6 @@ class LifelongDNNC(EncoderMethod):
         return super().footprint()._replace(stored_examples=sum(map(len, self.shots.values())))
 
 
-def nearest_first(query: Tensor, sketches: Tensor) -> np.ndarray:
-    return torch.argsort(sketches @ query, descending=True, stable=True).numpy()
+def nearest_first(query: Tensor, embeddings: Tensor) -> np.ndarray:
+    """The indices of `embeddings`, by falling similarity to the query."""
+    return torch.argsort(embeddings @ query, descending=True, stable=True).numpy()

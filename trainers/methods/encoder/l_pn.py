@@ -1,7 +1,7 @@
 """L-PN, the lifelong prototypical network (PLE, section 4.3).
 
-Its episodes and loss are those of PLE's eq. 3, with cosines where Snell et al. have squared
-distances, so that the two methods differ only in what they train and how they guard old tasks.
+It uses the episodes and loss of PLE's eq. 3, with cosines where Snell et al. have squared
+distances. L-PN and PLE thus differ only in what they train and how they protect old tasks.
 """
 
 from typing import ClassVar
@@ -42,11 +42,13 @@ class LifelongPN(PrototypeMethod):
     def train(self, lesson: Lesson) -> None:
         self.train_on([self.new_episodes(lesson)] * self.settings.episodes, lesson)
 
-    def train_on(self, turns: list[Episodes], lesson: Lesson) -> None:
-        """One step on an episode from each in turn."""
+    def train_on(self, sources: list[Episodes], lesson: Lesson) -> None:
+        """Take one step for each entry of `sources`, on an episode drawn from it."""
         settings = self.settings
-        for step in optimise(self.encoder.parameters(), len(turns), settings.learning_rate, lesson):
-            loss = self.loss(turns[step].draw(settings.ways, settings.episode_shots))
+        for step in optimise(
+            self.encoder.parameters(), len(sources), settings.learning_rate, lesson
+        ):
+            loss = self.loss(sources[step].draw(settings.ways, settings.episode_shots))
             loss.backward()
             lesson.log(loss=loss)
 

@@ -1,7 +1,8 @@
 """O-LoRA, orthogonal low-rank adaptation, and its baseline SeqLoRA (Wang et al. 2023).
 
 The paper tunes a language model, whose output layer is fixed and whose prompt lists the task's
-labels. Here an encoder is tuned: old heads stay fixed, and a row meets only its task's intents.
+labels. We tune an encoder. To match the paper, old heads stay fixed, and a row's softmax covers
+only its own task's intents.
 """
 
 from collections.abc import Sequence
@@ -20,14 +21,14 @@ from trainers.models.lora import QUERIES_AND_VALUES, add_lora, lora_layers
 
 class LoRASettings(ClassifierSettings):
     lora_rank: int = Field(8, ge=1, le=1024)
-    """Of the matrices on each layer's queries and values: r."""
+    """The rank r of the LoRA matrices on each layer's queries and values."""
     lora_alpha: int = Field(32, ge=1)
-    """Their product is scaled by this over the rank."""
+    """The LoRA update is scaled by this value divided by the rank."""
 
 
 class OLoRASettings(LoRASettings):
     orthogonality_weight: float = Field(0.5, ge=0)
-    """Of the overlap with earlier tasks' subspaces: lambda_1."""
+    """The paper's lambda_1: the weight of the penalty on overlap with earlier tasks' subspaces."""
 
 
 @register
@@ -72,7 +73,10 @@ class OLoRA(SeqLoRA):
         return {"loss": loss + self.settings.orthogonality_weight * overlap, "overlap": overlap}
 
     def overlap(self) -> Tensor:
-        """Eq. 8. The authors' code sums absolute values where the paper has squares, as we do."""
+        """The orthogonality loss of eq. 8.
+
+        The paper sums squares, but we sum absolute values, as the authors' code does.
+        """
         total = torch.zeros((), device=self.context.device)
         for layer in lora_layers(self.encoder.model):
             *old, new = (matrix.weight for matrix in layer.lora_A.values())

@@ -15,14 +15,14 @@ from trainers.models.packing import to_device
 
 class LwFSettings(ClassifierSettings):
     distillation_weight: float = Field(1.0, ge=0)
-    """Of each old head's loss: lambda_o."""
+    """The paper's lambda_o: the weight of each old head's distillation loss."""
     temperature: float = Field(2.0, gt=0)
-    """What the old heads' logits are divided by: T."""
+    """The paper's T: the temperature by which the old heads' logits are divided."""
 
 
 @register
 class LwF(ClassifierMethod):
-    """Fine-tuning that holds the old heads to what they first said of the new task's rows."""
+    """Fine-tune, while distilling the old heads' initial outputs on the new task's rows."""
 
     name = "lwf"
     source = "Li and Hoiem 2016"
@@ -37,20 +37,25 @@ class LwF(ClassifierMethod):
         with torch.no_grad():
             recorded = [head(features) for head in old]
         if lesson.name in self.heads:
-            self.descend(lesson, rows, self.head_losses(features), self.settings, "warm-up")
+            self.run_steps(lesson, rows, self.head_losses(features), self.settings, "warm-up")
 
         def losses(batch: Sequence[Row]) -> dict[str, Tensor]:
-            now = self.encoder([row.tokens for row in batch])
-            places = to_device([row.place for row in batch], now.device)
-            drift = now.new_zeros(())
+            new_features = self.encoder([row.tokens for row in batch])
+            positions = to_device([row.position for row in batch], new_features.device)
+            distilled = new_features.new_zeros(())
             for head, responses in zip(old, recorded, strict=True):
-                drift += distillation(head(now), responses[places], self.settings.temperature)
-            new = self.cross_entropy(self.logits(now), batch)
-            return {"loss": new + self.settings.distillation_weight * drift, "distillation": drift}
+                distilled += distillation(
+                    head(new_features), responses[positions], self.settings.temperature
+                )
+            new = self.cross_entropy(self.logits(new_features), batch)
+            return {
+                "loss": new + self.settings.distillation_weight * distilled,
+                "distillation": distilled,
+            }
 
-        self.descend(lesson, rows, losses, self.settings)
+        self.run_steps(lesson, rows, losses, self.settings)
 
 
 def distillation(logits: Tensor, recorded: Tensor, temperature: float) -> Tensor:
-    """Eq. 2 to 4. As in the authors' code, it is not scaled by the temperature's square."""
+    """The distillation loss of eq. 2 to 4. As in the authors' code, it is not scaled by T^2."""
     return cross_entropy(logits / temperature, (recorded / temperature).softmax(1))

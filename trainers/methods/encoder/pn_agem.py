@@ -16,11 +16,11 @@ from trainers.training import optimise, sample, trainable
 
 class AGEMSettings(EpisodeSettings):
     memory_shots: int = Field(2, ge=2)
-    """Random rows of each intent in the memory. PLE's memory has 2."""
+    """The number of random rows of each intent in the memory. PLE's memory has 2."""
     replay_ways: int = Field(16, ge=2)
-    """Intents of an old task in a step's reference gradient."""
+    """The number of intents of an old task that a step's reference gradient uses."""
     replay_tasks: int = Field(2, ge=1)
-    """Old tasks drawn for a step's reference gradient."""
+    """The number of old tasks that a step's reference gradient uses."""
 
 
 @register
@@ -46,16 +46,16 @@ class AGEM(LifelongPN):
             if old:
                 drawn = sample(old, settings.replay_tasks, rng)
                 episodes = [t.draw(settings.replay_ways, settings.memory_shots) for t in drawn]
-                remembered = torch.stack([self.loss(episode) for episode in episodes]).mean()
-                gradient = project(gradient, torch.autograd.grad(remembered, parameters))
-                lesson.log(memory_loss=remembered)
+                memory_loss = torch.stack([self.loss(episode) for episode in episodes]).mean()
+                gradient = project(gradient, torch.autograd.grad(memory_loss, parameters))
+                lesson.log(memory_loss=memory_loss)
             for parameter, part in zip(parameters, gradient, strict=True):
                 parameter.grad = part.contiguous()
         self.memory[lesson.name] = kept
 
 
 def project(gradient: Sequence[Tensor], reference: Sequence[Tensor]) -> list[Tensor]:
-    """The nearest gradient that does not point against the reference: g - (g.r / r.r) r."""
+    """A-GEM's projection: if g.r < 0 for the reference r, replace g with g - (g.r / r.r) r."""
     conflict = _dot(gradient, reference).clamp(max=0) / _dot(reference, reference).clamp(min=1e-30)
     return [g.addcmul(r, -conflict) for g, r in zip(gradient, reference, strict=True)]
 

@@ -12,7 +12,8 @@ from trainers.methods.registry import register
 
 class JointSettings(EpisodeSettings):
     old_episodes: int | None = Field(None, ge=1)
-    """The most steps that the old tasks share in a round. Unset: `episodes` for each."""
+    """The most steps spent on all old tasks together when a task arrives. If unset, each old task
+    gets `episodes` steps."""
 
 
 @register
@@ -26,14 +27,18 @@ class JointPN(LifelongPN):
     settings: JointSettings
 
     def train(self, lesson: Lesson) -> None:
-        """An episode stays within one task: two tasks may hold the same intent by two names."""
+        """Interleave episodes of the old tasks evenly with those of the new one.
+
+        An episode never mixes tasks, since two tasks may have the same intent under different
+        names.
+        """
         rng = self.rng(lesson.name, "joint")
         old = sorted(self.support.keys() - {lesson.name})
         episodes = [Episodes(self.support[task], self.encoder, rng) for task in old]
-        new, own = self.new_episodes(lesson), self.settings.episodes
-        shared = min(own * len(old), self.settings.old_episodes or own * len(old))
-        replays, turns = cycle(episodes), []
-        for step in range(own):
-            due = shared * (step + 1) // own - shared * step // own
-            turns += [*islice(replays, due), new]
-        self.train_on(turns, lesson)
+        new, new_steps = self.new_episodes(lesson), self.settings.episodes
+        old_steps = min(new_steps * len(old), self.settings.old_episodes or new_steps * len(old))
+        replays, sources = cycle(episodes), []
+        for step in range(new_steps):
+            due = old_steps * (step + 1) // new_steps - old_steps * step // new_steps
+            sources += [*islice(replays, due), new]
+        self.train_on(sources, lesson)

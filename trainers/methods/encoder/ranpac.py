@@ -1,7 +1,8 @@
 """RanPAC, ridge regression on random features (McDonnell et al. 2023), on a frozen encoder.
 
-The paper's optional tuning of the encoder on the first task is left out. Its ridge is chosen anew
-on a fifth of each task; here it is a setting, since few shots leave nothing to hold out.
+The paper's optional tuning of the encoder on the first task is left out. The paper chooses the
+ridge penalty on a fifth of each task. Here it is a setting, since few shots leave nothing to hold
+out.
 """
 
 from collections.abc import Sequence
@@ -24,7 +25,7 @@ class RanPACSettings(EncoderSettings):
     random_features: int = Field(10_000, ge=1, le=20_000)
     """The width of the random projection: M. Memory grows with its square."""
     ridge: float = Field(0.1, ge=1e-4)
-    """What is added to the Gram matrix's diagonal: lambda, over M."""
+    """The value added to the Gram matrix's diagonal. It is the paper's lambda divided by M."""
 
 
 @register
@@ -43,7 +44,7 @@ class RanPAC(EncoderMethod):
         self.projection = (torch.randn(self.encoder.width, count) / count**0.5).to(context.device)
         self.gram = torch.zeros(count, count, device=context.device)
         self.sums: dict[str, Tensor] = {}
-        """[random features, intents] for each task: its columns of the paper's C."""
+        """Each task's columns of the paper's matrix C, as [random features, intents]."""
 
     def encode(self, texts: Sequence[str], task: str) -> Tensor:
         return normalize(self.encoder.frozen_features(texts))
@@ -60,7 +61,7 @@ class RanPAC(EncoderMethod):
         self.solve()
 
     def solve(self) -> None:
-        """The output weights (G + lambda I)^-1 C, which every new task changes for all tasks."""
+        """Compute the output weights (G + lambda I)^-1 C. A new task changes those of all tasks."""
         matrix = self.gram.double()
         matrix.diagonal().add_(self.settings.ridge)
         factors = torch.linalg.lu_factor(matrix)
@@ -70,11 +71,11 @@ class RanPAC(EncoderMethod):
         }
 
     def scores(self, texts: Sequence[str], task: str) -> Tensor:
-        """The regression's outputs, which may pass 1, squashed without changing their order."""
+        """The regression's outputs, passed through tanh so that they are at most 1."""
         return (self.expand(texts, task) @ self.weights[task]).tanh()
 
     def label_scores(self, texts: Sequence[str]) -> Tensor:
-        """The regression is linear in its targets, so a shared intent's columns add up."""
+        """Sum the columns of a shared intent, since the regression is linear in its targets."""
         tasks = sorted(self.intents)
         return self.expand(texts, tasks[0]) @ self.by_label([self.weights[t] for t in tasks], "sum")
 

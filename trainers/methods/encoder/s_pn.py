@@ -8,7 +8,7 @@ from trainers.methods.registry import register
 
 
 class OneTaskPN(LifelongPN):
-    """Its encoder never moves again, so its prototypes are final and it keeps no shots."""
+    """An L-PN for a single task. Its prototypes never change, so it keeps no shots."""
 
     def fit(self, lesson: Lesson) -> None:
         self.train(lesson)

@@ -1,4 +1,4 @@
-"""A whole model of its own for each task: nothing is forgotten, and nothing is shared."""
+"""The base class of the methods that train a separate model for each task."""
 
 import json
 from collections.abc import Sequence
@@ -16,11 +16,11 @@ from trainers.store.cache import Tensors
 from trainers.store.state import State
 
 DATA = "state/data"
-"""The JSON of a cached model's state, as a tensor of bytes."""
+"""The key under which a cached model's JSON data is stored, as a tensor of bytes."""
 
 
 class SeparateModels(EncoderMethod):
-    """Hands each task to a new instance of `learner`."""
+    """Trains a new instance of `learner` for each task, so nothing is forgotten or shared."""
 
     learner: ClassVar[type[EncoderMethod]]
     isolated = True
@@ -30,11 +30,11 @@ class SeparateModels(EncoderMethod):
         self.models: dict[str, EncoderMethod] = {}
 
     def fit(self, lesson: Lesson) -> None:
-        """Streams in other orders take the model from the cache."""
+        """Train the task's model, or load it from the cache if another task order trained it."""
         model = self.models[lesson.name] = self.learner(self.settings, self.context)
 
-        def train(own: Lesson) -> Tensors:
-            model.learn(own)
+        def train(task_lesson: Lesson) -> Tensors:
+            model.learn(task_lesson)
             state = model.state()
             return state.tensors | {DATA: torch.tensor(list(json.dumps(state.data).encode()))}
 
@@ -53,9 +53,9 @@ class SeparateModels(EncoderMethod):
     def state(self) -> State:
         state = super().state()
         for task, model in self.models.items():
-            own, prefix = model.state(), digest(task)
-            state.data[prefix] = own.data
-            state.tensors |= {prefix + key: tensor for key, tensor in own.tensors.items()}
+            model_state, prefix = model.state(), digest(task)
+            state.data[prefix] = model_state.data
+            state.tensors |= {prefix + key: tensor for key, tensor in model_state.tensors.items()}
         return state
 
     def restore(self, state: State) -> None:

@@ -1,7 +1,8 @@
-"""SEQ*, sequential fine-tuning with little left to forget (Zheng, Qiu and Ma 2024).
+"""SEQ*, sequential fine-tuning that freezes most weights early (Zheng, Qiu and Ma 2024).
 
-This is the paper's variant W + FixBC, with cosine heads where no task is given. Its optional fourth
-strategy, heads allocated in advance, is left out: a stream does not tell of future intents.
+This is the paper's variant W + FixBC: warm up the backbone, then fix it and the old classifiers.
+Heads use cosines when no task is given. The optional fourth strategy, which allocates heads in
+advance, is left out, because a stream does not reveal future intents.
 """
 
 from collections.abc import Sequence
@@ -33,11 +34,11 @@ class SeqStar(ClassifierMethod):
     trains_against_old_intents = True
 
     def grow(self, task: str, intents: Sequence[str]) -> None:
-        self.parts.requires_grad_(False)  # S1 and S2
+        self.parts.requires_grad_(False)  # strategies S1 and S2: freeze backbone and old heads
         super().grow(task, intents)
 
     def logits(self, features: Tensor) -> Tensor:
-        """S3: cosines, with no scale, so that a new head cannot outgrow the old ones."""
+        """Strategy S3: use unscaled cosines, so that a new head's logits cannot dominate."""
         if self.context.protocol == "task":
             return super().logits(features)
         weights = torch.cat([head.weight for head in self.heads.values()])
@@ -45,10 +46,10 @@ class SeqStar(ClassifierMethod):
 
     def train(self, lesson: Lesson, rows: Sequence[Row]) -> None:
         if len(self.intents) == 1 and (epochs := self.settings.warm_up_epochs):
-            brief = self.settings.model_copy(update={"epochs": epochs, "min_steps": 1})
+            warm_up = self.settings.model_copy(update={"epochs": epochs, "min_steps": 1})
             self.encoder.requires_grad_()
-            self.descend(lesson, rows, self.losses, brief, "warm-up")
+            self.run_steps(lesson, rows, self.losses, warm_up, "warm-up")
             self.encoder.requires_grad_(False)
         if lesson.name in self.heads:
             features = self.encoder.embed([row.example.text for row in rows])
-            self.descend(lesson, rows, self.head_losses(features), self.settings)
+            self.run_steps(lesson, rows, self.head_losses(features), self.settings)

@@ -22,7 +22,8 @@ from trainers.store.state import State
 
 class SLDASettings(EncoderSettings):
     shrinkage: float = Field(0.1, ge=1e-6, le=1)
-    """How far the covariance is drawn towards a sphere: epsilon. At 1, the nearest mean wins."""
+    """Epsilon: how far the covariance is shrunk towards the identity. At 1, this is a nearest-mean
+    classifier."""
 
 
 @register
@@ -43,11 +44,11 @@ class StreamingLDA(PrototypeMethod):
 
     @property
     def width(self) -> int:
-        """Of the features."""
+        """The dimension of the features."""
         return self.encoder.width
 
     def encode(self, texts: Sequence[str], task: str) -> Tensor:
-        """Of unit length, so that one shrinkage suits every backbone."""
+        """Normalise the features to unit length, so that one shrinkage suits every backbone."""
         return normalize(self.encoder.frozen_features(texts))
 
     def fit(self, lesson: Lesson) -> None:
@@ -61,28 +62,33 @@ class StreamingLDA(PrototypeMethod):
     def solve(self) -> None:
         """Find the Cholesky factor of the shrunk covariance."""
         covariance, shrinkage = self.scatter.clone(), self.settings.shrinkage
-        for task, own in self.prototypes.items() if self.context.protocol != "task" else ():
-            shifts = (own - self.means(task)).double()  # of the intents that tasks share
-            covariance.addmm_(shifts.T * shifts.new_tensor(self.sizes[task]), shifts)
+        if self.context.protocol != "task":
+            # An intent that several tasks share also varies between those tasks' means.
+            for task, task_means in self.prototypes.items():
+                shifts = (task_means - self.means(task)).double()
+                covariance.addmm_(shifts.T * shifts.new_tensor(self.sizes[task]), shifts)
         covariance *= (1 - shrinkage) / self.rows
         covariance.diagonal().add_(shrinkage / self.width)
-        self.root = torch.linalg.cholesky(covariance)
+        self.cholesky_factor = torch.linalg.cholesky(covariance)
         self.linear: tuple[Tensor, Tensor] | None = None
 
     def whiten(self, points: Tensor) -> Tensor:
-        return torch.linalg.solve_triangular(self.root.T, points.double(), upper=True, left=False)
+        """Map points to a space in which Euclidean distance is the Mahalanobis distance."""
+        return torch.linalg.solve_triangular(
+            self.cholesky_factor.T, points.double(), upper=True, left=False
+        )
 
     def scores(self, texts: Sequence[str], task: str) -> Tensor:
-        """Falls with the Mahalanobis distance, so it ranks intents as `label_scores` does."""
+        """A decreasing function of the Mahalanobis distance, which ranks as `label_scores` does."""
         distances = torch.cdist(self.whiten(self.embed(texts, task)), self.whiten(self.means(task)))
         return 1 / (1 + distances.square() / self.width)
 
     def label_scores(self, texts: Sequence[str]) -> Tensor:
-        """The paper's W z + b."""
+        """The paper's linear scores W z + b, whose weights are cached until the next task."""
         tasks = sorted(self.intents)
         if self.linear is None:
             means = torch.cat([self.means(task) for task in tasks]).double().T
-            weights = torch.cholesky_solve(means, self.root)
+            weights = torch.cholesky_solve(means, self.cholesky_factor)
             self.linear = weights, -(means * weights).sum(0) / 2
         weights, biases = self.linear
         return self.by_label([self.embed(texts, tasks[0]).double() @ weights + biases])

@@ -6,8 +6,8 @@ from pydantic import Field
 from torch import nn
 
 from trainers.methods.base import Context
-from trainers.methods.generative.base import GenerativeSettings
 from trainers.methods.generative.growing import GrowingMethod
+from trainers.methods.generative.settings import GenerativeSettings
 from trainers.methods.registry import register
 from trainers.models.prefix_adapter import PrefixAdapter
 from trainers.training import trainable
@@ -20,7 +20,7 @@ class AdapterCLSettings(GenerativeSettings):
 
 @register
 class AdapterCL(GrowingMethod):
-    """Residual adapters for each task; without a task, those least perplexed by the text."""
+    """Train adapters for each task. Without a task, pick those with the lowest perplexity."""
 
     name = "adaptercl"
     source = "Madotto et al. 2021"
@@ -35,7 +35,7 @@ class AdapterCL(GrowingMethod):
     def grow(self) -> None:
         self.adapters.append(self.decoder.new_modules(0, self.settings.adapter_rank))
 
-    def changeable(self, number: int) -> list[nn.Parameter]:
+    def task_parameters(self, number: int) -> list[nn.Parameter]:
         return trainable(self.adapters[number])
 
     def modules(self, task: str) -> PrefixAdapter:

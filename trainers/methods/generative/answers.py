@@ -1,4 +1,4 @@
-"""Labels as the text that a language model writes, and back."""
+"""Converting labels to the text that a language model generates, and parsing that text."""
 
 import re
 from collections.abc import Iterable
@@ -8,17 +8,21 @@ from trainers.data.task import Example, Slot, Target
 
 NO_SLOT = "No slot in this sentence."
 _PAIR = re.compile(r"((?:\\.|[^\\:;])*):((?:\\.|[^\\;])*)(?:;|$)|(?:\\.|[^\\;])*;?", re.DOTALL)
+"""Matches one `name: value;` with backslash escapes, or else skips to the next `;`."""
 
 
 @dataclass
 class Answers:
-    """One task's intents or slot names, and the words for each."""
+    """The answer format of one task. `words` maps each intent or slot name to its text."""
 
     target: Target
     words: dict[str, str] = field(default_factory=dict)
 
     def add(self, rows: Iterable[Example]) -> None:
-        """`_` and `-` become spaces. A number tells apart labels that would then read alike."""
+        """Give each new label a text, in which `_` and `-` become spaces.
+
+        If two labels would get the same text, the later one gets a number.
+        """
         labels = {label for row in rows for label in self._labels(row)}
         for label in sorted(labels - set(self.words)):
             words = plain = " ".join(re.sub("[_-]", " ", label).split()) or label
@@ -29,6 +33,7 @@ class Answers:
             self.words[label] = words
 
     def write(self, row: Example) -> str:
+        """The answer text for a row's intent or slots."""
         if self.target == "intent":
             return self.words[str(row.intent)]
         pairs = [
@@ -38,7 +43,7 @@ class Answers:
         return "; ".join(pairs) or NO_SLOT
 
     def read(self, answer: str, text: str) -> Example:
-        """The example that an answer describes. Words that are no label come back as they are."""
+        """Parse an answer into an example. Unknown labels are kept as they were written."""
         labels = {words: label for label, words in self.words.items()}
         if self.target == "intent":
             return Example(text, intent=labels.get(answer.strip(), answer.strip()))
@@ -47,25 +52,31 @@ class Answers:
         return Example(text, slots=_locate(named, text))
 
     def known(self, row: Example) -> Example | None:
-        """The row without its slots that are unknown or not in its text; None if its intent is."""
+        """Drop the slots that are unknown or not in the text. Return None for an unknown intent."""
         if self.target == "intent":
             return row if row.intent in self.words else None
         slots = [s for s in row.slots or () if s.name in self.words and s.start is not None]
         return row._replace(slots=tuple(slots))
 
     def accept(self, answer: str, text: str) -> Example | None:
-        """The example, if it is fit to learn from: `read` passes over what it cannot parse."""
+        """Parse an answer strictly, and return None unless it is well formed with known labels.
+
+        Unlike `read`, this does not skip the parts that cannot be parsed.
+        """
         row = self.read(answer, text)
-        sound = self.known(row) == row and self.write(row).split() == answer.split()
-        return row if sound else None
+        valid = self.known(row) == row and self.write(row).split() == answer.split()
+        return row if valid else None
 
     def _labels(self, row: Example) -> list[str]:
         return [str(row.intent)] if self.target == "intent" else [s.name for s in row.slots or ()]
 
 
 def _locate(pairs: list[tuple[str, str]], text: str) -> tuple[Slot, ...]:
-    """Give each value its place in the text: whole words if possible, after the slot before it if
-    possible, and never a place that the same slot already has."""
+    """Find each slot value's span in the text.
+
+    Whole-word matches are preferred, and then matches after the previous slot. Two slots with the
+    same name never get the same span. A value that is not found has no span.
+    """
     slots: list[Slot] = []
     position = 0
     for name, value in pairs:

@@ -17,13 +17,13 @@ CAPSULE_HIDDEN = 128
 
 class CTRSettings(HATSettings):
     transfer_capsules: int = Field(3, ge=1, le=64)
-    """Capsules that each gather from the task capsules by a routing of their own."""
+    """The number of transfer capsules, each of which has its own routing from the task capsules."""
     capsule_size: int = Field(16, ge=1, le=256)
     """The length of a capsule's vector."""
 
 
 class TaskCapsule(nn.Module):
-    """A task's view of a token, as a pre-route vector u for each transfer capsule."""
+    """One task's capsule. It maps a token to a pre-route vector u for each transfer capsule."""
 
     def __init__(self, width: int, capsules: int, size: int) -> None:
         super().__init__()
@@ -50,24 +50,28 @@ class KnowledgeSharing(nn.Module):
         super().__init__()
         self.query = nn.Sequential(nn.Linear(size, size), nn.ReLU(), nn.Linear(size, size))
         self.key, self.gate = nn.Linear(size, size), nn.Linear(size, 2)
+        # Each task has a capsule, and a linear layer from the capsules back to the model's width.
         self.capsules, self.widenings = nn.ModuleList(), nn.ModuleList()
 
     def forward(self, hidden: Tensor, number: int) -> Tensor:
-        """For task `number`, which draws on its own capsule and those of earlier tasks."""
+        """Compute the transferred features for task `number`, from its own and earlier capsules."""
         votes = torch.stack([capsule(hidden) for capsule in self.capsules[: number + 1]])
         similarity = (self.key(votes) + self.query(votes[-1])).relu()
         transferred = (self.connected(similarity) * similarity * votes).sum(0)
         return self.widenings[number](transferred.flatten(1))
 
     def connected(self, similarity: Tensor) -> Tensor:
-        """The task router's gates, 0 or 1: drawn in training, and otherwise the likelier."""
+        """The router's binary gates: sampled in training, and otherwise the likelier value."""
         logits = self.gate(similarity).float()
         if torch.is_grad_enabled():
             return gumbel_softmax(logits, hard=True)[..., :1]
         return (logits[..., :1] > logits[..., 1:]).float()
 
-    def changeable(self, number: int) -> list[nn.Parameter]:
-        """Connected capsules of earlier tasks learn too: that is CTR's backward transfer."""
+    def task_parameters(self, number: int) -> list[nn.Parameter]:
+        """The parameters that a task trains.
+
+        They include earlier tasks' capsules, which gives CTR its backward transfer.
+        """
         router = self.query, self.key, self.gate
         return trainable(*router, self.capsules[: number + 1], self.widenings[number])
 
@@ -97,9 +101,11 @@ class CTR(HAT):
             layer.widenings.append(nn.Linear(count * size, width, bias=False))
         self.sharing.to(self.context.device)
 
-    def changeable(self, number: int) -> list[nn.Parameter]:
-        shared = [parameter for layer in self.sharing for parameter in layer.changeable(number)]
-        return super().changeable(number) + shared
+    def task_parameters(self, number: int) -> list[nn.Parameter]:
+        shared = [
+            parameter for layer in self.sharing for parameter in layer.task_parameters(number)
+        ]
+        return super().task_parameters(number) + shared
 
     def features(self, task: str, layer: int, hidden: Tensor) -> Tensor:
         return hidden + self.sharing[layer](hidden, self.numbers[task])

@@ -8,8 +8,9 @@ from pydantic import Field
 from trainers.data.task import Example, Rows
 from trainers.hashing import derive_seed
 from trainers.methods.base import Context, Footprint
-from trainers.methods.generative.base import GenerativeMethod, TuningSettings
+from trainers.methods.generative.base import GenerativeMethod
 from trainers.methods.generative.prompts import Row
+from trainers.methods.generative.settings import TuningSettings
 from trainers.methods.lesson import Lesson
 from trainers.methods.registry import register
 from trainers.store.state import State, rows_from_json
@@ -18,9 +19,9 @@ from trainers.training import sample
 
 class ERSettings(TuningSettings):
     memory_size: int = Field(1000, ge=0)
-    """Real rows that are kept, of all tasks together."""
+    """The number of real rows that are kept, for all tasks together."""
     replay_ratio: float = Field(1.0, ge=0, le=10)
-    """Remembered rows that join a batch, for each new row in it."""
+    """The number of rows from the memory that are added to a batch for each new row."""
 
 
 @register
@@ -37,10 +38,13 @@ class ER(GenerativeMethod):
     def __init__(self, settings: ERSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.memory: list[tuple[str, Example]] = []
-        """Examples with their tasks."""
+        """The stored examples, each with its task's name."""
 
     def fit(self, lesson: Lesson, rows: list[Row]) -> None:
-        """Reservoir sampling: each row has a random rank for good, and the first ranks stay."""
+        """Train on the task, then update the memory by reservoir sampling.
+
+        Each row has a fixed random priority, and the rows that come first by priority are kept.
+        """
         self.train(lesson, rows)
         seen = dict.fromkeys([*self.memory, *((lesson.name, row) for row in lesson.train)])
         seed = self.context.seed

@@ -1,4 +1,4 @@
-"""What AdapterCL, HAT and CTR share: a frozen language model, and plug-ins that grow by task."""
+"""The base class of AdapterCL, HAT and CTR."""
 
 from abc import abstractmethod
 from collections.abc import Iterable
@@ -7,26 +7,29 @@ from typing import Any
 from torch import nn
 
 from trainers.methods.base import Context, Footprint
-from trainers.methods.generative.base import GenerativeMethod, GenerativeSettings
+from trainers.methods.generative.base import GenerativeMethod
 from trainers.methods.generative.prompts import Row
+from trainers.methods.generative.settings import GenerativeSettings
 from trainers.methods.lesson import Lesson
 from trainers.store.state import State
 from trainers.training import size
 
 
 class GrowingMethod(GenerativeMethod):
+    """Keeps the language model frozen, and adds trainable modules for each new task."""
+
     def __init__(self, settings: GenerativeSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.numbers: dict[str, int] = {}
-        """Each task's place in the lists of parts."""
+        """Each task's index in the lists of per-task modules."""
 
     @abstractmethod
     def grow(self) -> None:
         """Add the parts for one more task."""
 
     @abstractmethod
-    def changeable(self, number: int) -> list[nn.Parameter]:
-        """The parameters that learning a task may change."""
+    def task_parameters(self, number: int) -> list[nn.Parameter]:
+        """The parameters that are trained for the task with this index."""
 
     def fit(self, lesson: Lesson, rows: list[Row]) -> None:
         if lesson.name not in self.numbers:
@@ -35,7 +38,7 @@ class GrowingMethod(GenerativeMethod):
         self.train(lesson, rows)
 
     def trained_parameters(self, task: str) -> Iterable[Any]:
-        return self.changeable(self.numbers[task])
+        return self.task_parameters(self.numbers[task])
 
     def state(self) -> State:
         state = super().state()
@@ -49,5 +52,5 @@ class GrowingMethod(GenerativeMethod):
         super().restore(state)
 
     def footprint(self) -> Footprint:
-        latest = self.changeable(len(self.numbers) - 1) if self.numbers else []
+        latest = self.task_parameters(len(self.numbers) - 1) if self.numbers else []
         return super().footprint()._replace(trainable_parameters=size(latest))

@@ -1,5 +1,6 @@
 """HAT, hard attention to the task (Serrà et al. 2018). Equation numbers are the paper's."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -11,9 +12,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from trainers.methods.base import Context
-from trainers.methods.generative.base import GenerativeSettings
 from trainers.methods.generative.growing import GrowingMethod
 from trainers.methods.generative.prompts import Row
+from trainers.methods.generative.settings import GenerativeSettings
 from trainers.methods.lesson import Lesson
 from trainers.methods.registry import register
 from trainers.models.continuations import Batch, batch_loss
@@ -23,21 +24,22 @@ from trainers.models.prefix_adapter import PrefixAdapter
 from trainers.training import trainable
 
 EMBEDDING_LIMIT = 6.0
+"""Task embeddings are clamped to this magnitude, as in the paper."""
 
 
 class HATSettings(GenerativeSettings):
     adapter_rank: int = Field(512, ge=1, le=4096)
-    """The inner width of the adapters, whose units the tasks share out."""
+    """The inner width of the adapters, whose units are divided among the tasks."""
     mask_learning_rate: float = Field(0.05, gt=0, le=1)
-    """The peak rate for a task's embedding, from which its masks come."""
+    """The peak learning rate of the task embedding, from which the masks are computed."""
     sparsity: float = Field(0.75, ge=0)
-    """The weight of the penalty on taking units that are still free: c."""
+    """The paper's c: the weight of the penalty on using units that no earlier task uses."""
     max_sharpness: float = Field(400.0, ge=1)
     """The slope that the masks' sigmoid is annealed to in each epoch: s_max."""
 
 
-class _Plugged(PrefixAdapter):
-    """Plugs in a function of a layer's number and its feed-forward's output."""
+class _FunctionAdapter(PrefixAdapter):
+    """An adapter that applies `function(layer index, feed-forward output)` in each layer."""
 
     def __init__(self, function: Callable[[int, Tensor], Tensor]) -> None:
         super().__init__(0, 0, (0, 0), 0, 0)
@@ -64,36 +66,40 @@ class HAT(GrowingMethod):
         self.embeddings = nn.ParameterList()
         self.parts.update({"adapters": self.adapters, "embeddings": self.embeddings})
         self.units = [settings.adapter_rank, self.decoder.width]
-        """A layer's mask covers its adapter's inner units, then its outputs."""
+        """The sizes of the two parts of a layer's mask: the adapter's inner units and outputs."""
 
     def grow(self) -> None:
         embedding = torch.randn(self.decoder.depth, sum(self.units))
         self.embeddings.append(embedding.to(self.context.device))
 
-    def changeable(self, number: int) -> list[nn.Parameter]:
+    def task_parameters(self, number: int) -> list[nn.Parameter]:
         return [self.embeddings[number], *trainable(self.adapters)]
 
     def trained_parameters(self, task: str) -> Iterable[Any]:
-        embedding, *weights = self.changeable(self.numbers[task])
+        embedding, *weights = self.task_parameters(self.numbers[task])
         return [
             {"params": weights},
             {"params": [embedding], "lr": self.settings.mask_learning_rate},
         ]
 
     def masks(self, task: str) -> Tensor:
-        """Exactly 0 or 1: Adam would make a whole step of any gradient that got through."""
+        """A task's final masks, as [layers, units].
+
+        They are exactly 0 or 1, because Adam would scale even a tiny leaked gradient up to a full
+        step.
+        """
         return (self.embeddings[self.numbers[task]] > 0).float()
 
-    def taken(self, task: str) -> Tensor:
-        """The units that other tasks use: the cumulative attention."""
+    def used_by_others(self, task: str) -> Tensor:
+        """The paper's cumulative attention: 1 for each unit that another task uses."""
         others = [self.masks(other) for other in self.numbers if other != task]
         return torch.stack([torch.zeros_like(self.masks(task)), *others]).amax(0)
 
     def modules(self, task: str) -> PrefixAdapter:
-        return _Plugged(partial(self._adapt, task, self.masks(task)))
+        return _FunctionAdapter(partial(self._adapt, task, self.masks(task)))
 
     def features(self, task: str, layer: int, hidden: Tensor) -> Tensor:
-        """What a layer's adapter reads."""
+        """The input of a layer's adapter. CTR overrides this."""
         return hidden
 
     def _adapt(self, task: str, masks: Tensor, layer: int, hidden: Tensor) -> Tensor:
@@ -102,22 +108,29 @@ class HAT(GrowingMethod):
         return hidden + outer * adapter.up(inner * adapter.down(features).relu())
 
     def train(self, lesson: Lesson, rows: Sequence[Row]) -> None:
-        """Eq. 2: a weight that joins two taken units gets no gradient."""
+        """Train with eq. 2: a weight between two units that other tasks use gets no gradient."""
         with ExitStack() as hooks:
-            for adapter, taken in zip(self.adapters, self.taken(lesson.name), strict=True):
-                inner, outer = taken.split(self.units)
+            for adapter, used_by_others in zip(
+                self.adapters, self.used_by_others(lesson.name), strict=True
+            ):
+                inner, outer = used_by_others.split(self.units)
                 free = 1 - torch.minimum(outer[:, None], inner)
                 hooks.enter_context(adapter.down.weight.register_hook((1 - inner[:, None]).mul))
                 hooks.enter_context(adapter.up.weight.register_hook(free.mul))
             super().train(lesson, rows)
         lesson.notes["taken_units"] = 100 * float(
-            torch.maximum(self.taken(lesson.name), self.masks(lesson.name)).mean()
+            torch.maximum(self.used_by_others(lesson.name), self.masks(lesson.name)).mean()
         )
 
     def batches(self, lesson: Lesson, rows: Sequence[Row]) -> list[list[Row]]:
-        """Eq. 3: over each epoch, the masks go from flat to sharp. A lone batch has sharp ones."""
-        batches, most = super().batches(lesson, rows), self.settings.max_sharpness
-        epoch = np.linspace(most, 1 / most, -(-len(rows) // self.settings.batch_size))[::-1]
+        """Return the batches, and set the masks' sharpness for each of them by eq. 3.
+
+        It rises linearly within each epoch. An epoch of a single batch uses the highest value.
+        """
+        batches, highest = super().batches(lesson, rows), self.settings.max_sharpness
+        epoch = np.linspace(highest, 1 / highest, math.ceil(len(rows) / self.settings.batch_size))[
+            ::-1
+        ]
         self.sharpness: list[float] = np.resize(epoch, len(batches)).tolist()
         return batches
 
@@ -129,14 +142,19 @@ class HAT(GrowingMethod):
         (rows, sharpness), embedding = batch, self.embeddings[self.numbers[task]]
         embedding.detach().clamp_(-EMBEDDING_LIMIT, EMBEDDING_LIMIT)
         masks = soft_masks(embedding, sharpness)
-        mean, _ = batch_loss(self.decoder, rows, _Plugged(partial(self._adapt, task, masks)))
-        free = 1 - self.taken(task)
-        claimed = (masks * free).sum() / free.sum().clamp(min=1)  # eq. 5
-        return {"loss": mean + self.settings.sparsity * claimed}
+        mean, _ = batch_loss(
+            self.decoder, rows, _FunctionAdapter(partial(self._adapt, task, masks))
+        )
+        free = 1 - self.used_by_others(task)
+        newly_used = (masks * free).sum() / free.sum().clamp(min=1)  # eq. 5
+        return {"loss": mean + self.settings.sparsity * newly_used}
 
 
 def soft_masks(embedding: Tensor, sharpness: Tensor | float) -> Tensor:
-    """Eq. 1, with the paper's compensated gradient. That is the gradient at a sharpness of 1,
-    times a constant that Adam ignores."""
-    gentle = embedding.sigmoid()
-    return (sharpness * embedding.detach()).sigmoid() + (gentle - gentle.detach())
+    """Eq. 1: sigmoid(sharpness * embedding), with the paper's gradient compensation.
+
+    The compensated gradient equals the gradient at a sharpness of 1, times a constant that Adam
+    ignores.
+    """
+    unsharpened = embedding.sigmoid()
+    return (sharpness * embedding.detach()).sigmoid() + (unsharpened - unsharpened.detach())

@@ -1,4 +1,4 @@
-"""What EWC and MAS share: a quadratic penalty on moving each weight, by its importance."""
+"""The base class of EWC and MAS, which penalise changes to important weights."""
 
 from abc import abstractmethod
 from typing import Any
@@ -8,8 +8,9 @@ from pydantic import Field
 from torch import Tensor
 
 from trainers.methods.base import Context, Footprint
-from trainers.methods.generative.base import GenerativeMethod, TuningSettings
+from trainers.methods.generative.base import GenerativeMethod
 from trainers.methods.generative.prompts import Row
+from trainers.methods.generative.settings import TuningSettings
 from trainers.methods.lesson import Lesson
 from trainers.models.cuda_graphs import Losses
 from trainers.store.state import State
@@ -69,12 +70,13 @@ class ImportanceMethod(GenerativeMethod):
         return torch.cat([weight.flatten() for weight in trainable(self.parts)])
 
     def gradient(self, value: Tensor) -> Tensor:
-        """A value's gradient by `weights`."""
+        """The gradient of a scalar with respect to the trained weights, as one vector."""
         parts = torch.autograd.grad(value, trainable(self.parts))
         return torch.cat([part.flatten() for part in parts])
 
     def state(self) -> State:
         state = super().state()
+        # "stiffness" is the name under which saved models hold the importances.
         state.tensors |= {"stiffness": self.importances, "anchor": self.anchor}
         return state
 

@@ -1,7 +1,7 @@
 """LAMOL, language modelling for lifelong language learning (Sun et al. 2019).
 
-A row reads: a generation token, the utterance, the task's question, the answer. After the token
-alone, the model writes whole rows of old tasks.
+A row consists of a generation token, the utterance, the task's question and the answer. Given only
+the generation token, the model generates whole rows of old tasks for replay.
 """
 
 import math
@@ -11,12 +11,13 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
+from trainers.methods.generative.dcl_loss import lm_targets
 from trainers.methods.generative.prompts import Prompt, Row
 from trainers.methods.generative.replay import ReplayMethod, ReplaySettings, note_samples
 from trainers.methods.lesson import Lesson
 from trainers.methods.registry import register
 from trainers.models.continuations import Batch, Continuation, collate, negative_log_likelihood
-from trainers.models.generation import at, generate, top_k
+from trainers.models.generation import generate, stop_at, top_k
 
 QUESTIONS = {"intent": "what is the intent?", "slots": "what are the slots and values?"}
 
@@ -27,7 +28,7 @@ class LamolSettings(ReplaySettings):
     top_k: int = Field(20, ge=1)
     """Pseudo samples are drawn from this many of the likeliest tokens."""
     average_over: Literal["tokens", "rows"] = "rows"
-    """Divide each of the two losses by its own tokens, as LAMOL does, or both by the rows."""
+    """Average each of the two losses over its own tokens, as LAMOL does, or over the rows."""
 
 
 @register
@@ -40,32 +41,32 @@ class LamolT(ReplayMethod):
     Settings: ClassVar[type[LamolSettings]] = LamolSettings
     token = "[{task}]"
 
-    def around(self, task: str) -> tuple[str, str]:
+    def prompt_template(self, task: str) -> tuple[str, str]:
         return f'{self.token} "', f'" In the {task} task, {QUESTIONS[self.context.target]} Answer:'
 
     def fit(self, lesson: Lesson, rows: list[Row]) -> None:
         self.train(lesson, rows + self.replay(lesson))
 
     def collate(self, rows: Sequence[Row], progress: float) -> Batch:
-        return collate(self.averaged(rows), self.decoder, self.static)
+        return collate(self.averaged_targets(rows), self.decoder, self.static)
 
-    def averaged(self, rows: Sequence[Row]) -> list[Continuation]:
-        """The rows, weighted so that their losses add up to a mean.
+    def averaged_targets(self, rows: Sequence[Row]) -> list[Continuation]:
+        """Return the rows' targets, weighted so that their summed loss is a mean.
 
-        Over tokens, `sequence_weight` is LAMOL's lambda: however long the rows are, it is the
-        weight of all their tokens together.
+        When averaging over tokens, `sequence_weight` is LAMOL's lambda. It is then the total weight
+        of all tokens, whatever the rows' lengths.
         """
         settings, whole, answers = self.settings, len(rows), len(rows)
         if settings.average_over == "tokens":
             answers = sum(len(row.answer) for row in rows)
             whole = answers + sum(len(r.prefix[1:]) + len(r.utterance + r.postfix) for r in rows)
         return [
-            row.answering(settings.sequence_weight / whole, settings.answer_weight / answers)
+            lm_targets(row, settings.sequence_weight / whole, settings.answer_weight / answers)
             for row in rows
         ]
 
     def replay(self, lesson: Lesson) -> list[Row]:
-        """Pseudo rows, from equally many attempts for each generation token."""
+        """Generate pseudo rows, with the same number of attempts for each generation token."""
         by_token = defaultdict(list)
         for prompt in map(self.prompt, sorted(self.learned)):
             by_token[prompt.prefix].append(prompt)
@@ -85,7 +86,7 @@ class LamolT(ReplayMethod):
         return kept
 
     def _write(self, prompts: list[Prompt], count: int) -> list[str]:
-        """What the model writes after the token that these prompts share, if it comes to an end."""
+        """Sample `count` texts after the prompts' common generation token. Drop unfinished ones."""
         limit = max(sum(self.longest[prompt.task]) + len(prompt.postfix) for prompt in prompts)
         first, choose = prompts[0], top_k(self.settings.top_k)
         written = generate(
@@ -93,15 +94,15 @@ class LamolT(ReplayMethod):
             first.prefix,
             [[]] * count,
             limit,
-            at(first.end),
+            stop_at(first.end),
             choose,
             self.shared_modules,
         )
         return [first.text(tokens) for tokens in written if tokens[-1] == first.end]
 
     def _read(self, prompt: Prompt, written: list[str]) -> list[Row]:
-        """The texts that ask this task's question once, and answer it with the task's labels."""
-        question, answers = self.around(prompt.task)[1], prompt.answers
+        """Parse the texts that contain this task's question once and a valid answer to it."""
+        question, answers = self.prompt_template(prompt.task)[1], prompt.answers
         parts = [text.split(question) for text in written if text.count(question) == 1]
         examples = [answers.accept(answer, text.strip()) for text, answer in parts if text.strip()]
         return prompt.rows([example for example in examples if example and prompt.fits(example)])
@@ -114,8 +115,8 @@ class LamolG(LamolT):
     name = "lamol-g"
     token = "[GEN]"
 
-    def familiarity(self, texts: Sequence[str], task: str) -> list[float]:
-        """All tasks start alike, so the question that follows the text is scored with it."""
+    def inverse_perplexity(self, texts: Sequence[str], task: str) -> list[float]:
+        """Score the question after each text too, since all tasks have the same prefix."""
         prompt = self.prompt(task)
         utterances = prompt.utterances(texts)
         rows = [Continuation(prompt.prefix, tokens + prompt.postfix) for tokens in utterances]

@@ -16,10 +16,10 @@ class MAS(ImportanceMethod):
     source = "Aljundi et al. 2018"
 
     def importance(self, row: Row) -> Tensor:
-        """The size of the gradient of the output's squared norm, which needs no label.
+        """The absolute gradient of the output's squared norm, which needs no label.
 
         The output is the logits after each token of the utterance and the question. The norm is
-        divided by their number, so that long rows count no more than short ones.
+        divided by the number of logits, so that long rows count no more than short ones.
         """
         decoder, modules = self.decoder, self.shared_modules
         tokens = row.utterance + row.postfix

@@ -1,9 +1,10 @@
-"""The upper bound."""
+"""Multi-task training, the upper bound of the generative methods."""
 
 from trainers.data.task import Rows
 from trainers.methods.base import Context, Footprint
-from trainers.methods.generative.base import GenerativeMethod, TuningSettings
+from trainers.methods.generative.base import GenerativeMethod
 from trainers.methods.generative.prompts import Row
+from trainers.methods.generative.settings import TuningSettings
 from trainers.methods.lesson import Lesson
 from trainers.methods.registry import register
 from trainers.store.state import State, rows_from_json
@@ -22,6 +23,7 @@ class Multi(GenerativeMethod):
         super().__init__(settings, context)
         self.curve_points = 1
         self.waiting: dict[str, Rows] = {}
+        """The rows of each task, kept until the last task arrives."""
         self.examples = 0
 
     def fit(self, lesson: Lesson, rows: list[Row]) -> None:
@@ -34,7 +36,8 @@ class Multi(GenerativeMethod):
             self.waiting = {}
 
     def state(self) -> State:
-        state = State() if self.waiting else super().state()  # until then, no weight has changed
+        # No weight changes before the last task, so none is saved until then.
+        state = State() if self.waiting else super().state()
         state.data = super().state().data | {"waiting": self.waiting, "examples": self.examples}
         return state
 

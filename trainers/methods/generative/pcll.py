@@ -1,8 +1,8 @@
-"""DCL's predecessor, on the same parts."""
+"""PCLL (Zhao et al. 2022), DCL's predecessor. Here it is DCL with two other defaults."""
 
 from trainers.methods.generative.dcl import DCL, DCLSettings
+from trainers.methods.generative.dcl_loss import Divergence
 from trainers.methods.registry import register
-from trainers.models.head import Divergence
 from trainers.models.latent import LatentKind
 
 

@@ -1,4 +1,4 @@
-"""Utterances and labels as a language model's tokens, by the prompts of DCL's Appendix A."""
+"""Turning utterances and labels into a language model's tokens, with DCL's prompts (Appendix A)."""
 
 import re
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ PROMPTS: dict[Target, tuple[str, str]] = {
 
 
 class Row(NamedTuple):
-    """A training row. In the sequence, its four lists of tokens follow each other."""
+    """A tokenised training row. Its sequence is `prefix + utterance + postfix + answer`."""
 
     task: str
     example: Example
@@ -32,37 +32,25 @@ class Row(NamedTuple):
     utterance: list[int]
     postfix: list[int]
     answer: list[int]
-    """With the end-of-text token."""
+    """The label's tokens, followed by the end-of-text token."""
     teacher: Tensor | None = None
-    """A teacher's hidden states for `answering`, if the row is distilled."""
+    """If the row is distilled, the teacher's hidden states for `dcl_loss.lm_targets`."""
     teacher_reconstruction: Tensor | None = None
-    """The same for `reconstructing`."""
-
-    def answering(self, sequence_weight: float = 1, answer_weight: float = 1) -> Continuation:
-        """Eq. 1: the whole sequence's loss, plus the answer's given the rest."""
-        question = self.utterance + self.postfix
-        weights = [sequence_weight] * len(question)
-        weights += [sequence_weight + answer_weight] * len(self.answer)
-        targets = question + self.answer
-        return Continuation(self.prefix, targets, weights, sequence_weight, self.teacher)
-
-    def reconstructing(self, weight: float = 1) -> Continuation:
-        """The utterance, and the closing quote that ends it."""
-        targets = self.utterance + self.postfix[:1]
-        return Continuation(self.prefix, targets, weight, teacher=self.teacher_reconstruction)
+    """If the row is distilled, the teacher's states for `dcl_loss.reconstruction_targets`."""
 
 
 class Prompt:
-    """One task's way from examples to tokens and back.
+    """Converts one task's examples to tokens, and generated tokens back to text.
 
-    The parts are tokenised apart, so a prompt's tokens are the same in every row. An utterance
-    starts with a space, so that its first word is the token that a slot's value would be.
+    The parts of a row are tokenised separately, so the prompt has the same tokens in every row. An
+    utterance starts with a space, so that its first word gets the same token as it does in a slot's
+    value.
     """
 
     def __init__(
         self,
         task: str,
-        around: tuple[str, str],
+        template: tuple[str, str],
         answers: Answers,
         tokenizer: Any,
         cache: Cache,
@@ -70,15 +58,15 @@ class Prompt:
         max_positions: int,
     ) -> None:
         self.task, self.answers, self.tokenizer, self.cache = task, answers, tokenizer, cache
-        self.prefix = tuple(tokenizer(around[0].format(task=task))["input_ids"])
-        self.postfix: list[int] = tokenizer(around[1], add_special_tokens=False)["input_ids"]
+        self.prefix = tuple(tokenizer(template[0].format(task=task))["input_ids"])
+        self.postfix: list[int] = tokenizer(template[1], add_special_tokens=False)["input_ids"]
         self.end: int = tokenizer.eos_token_id
         self.max_utterance = min(max_utterance, max_positions // 2)
         self.room = max_positions - len(self.prefix) - self.max_utterance - len(self.postfix)
-        """The longest answer that fits after the longest utterance."""
+        """The most tokens that an answer can have and still fit after the longest utterance."""
 
     def utterances(self, texts: Sequence[str]) -> list[list[int]]:
-        """An overlong utterance loses its end, so that its question and label always fit."""
+        """Tokenise the texts, truncating long ones so that the question and label always fit."""
         return [tokens[: self.max_utterance] for tokens in self._tokens(texts)]
 
     def shortened(self, texts: Sequence[str]) -> list[bool]:
@@ -88,10 +76,11 @@ class Prompt:
         return [[*tokens, self.end] for tokens in self._tokens(answers)]
 
     def fits(self, example: Example) -> bool:
+        """Whether the example's answer fits in the model's context."""
         return len(self.answer_tokens([self.answers.write(example)])[0]) <= self.room
 
-    def reconstructing(self, texts: Sequence[str]) -> list[Continuation]:
-        """As `Row.reconstructing`, for texts that have no label."""
+    def utterance_targets(self, texts: Sequence[str]) -> list[Continuation]:
+        """Like `dcl_loss.reconstruction_targets`, for texts that have no label."""
         return [Continuation(self.prefix, u + self.postfix[:1]) for u in self.utterances(texts)]
 
     def rows(self, examples: Sequence[Example]) -> list[Row]:
@@ -109,7 +98,10 @@ class Prompt:
         ]
 
     def closes(self, tokens: Sequence[int]) -> bool:
-        """Whether they end in the quote that ends an utterance, and not in one of a pair inside."""
+        """Whether the tokens end with the quotation mark that closes the utterance.
+
+        A mark that opens or closes a quotation inside the utterance does not count.
+        """
         if tokens[-1] != self.postfix[0]:
             return False
         before = self.tokenizer.decode(tokens[:-1])
@@ -126,5 +118,5 @@ class Prompt:
 
 
 def words(text: str) -> int:
-    """In scripts that are written without spaces, each character counts as a word."""
+    """Count the words. In scripts that are written without spaces, each character is one."""
     return len(text.split()) + len(re.findall(f"[{UNSPACED}]", text))

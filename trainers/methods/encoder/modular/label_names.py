@@ -1,4 +1,4 @@
-"""Intents' names as extra examples."""
+"""Using the names of intents as extra training examples."""
 
 import re
 from collections import Counter
@@ -8,7 +8,10 @@ from trainers.data.task import Example, Rows
 
 
 def name_examples(intents: Collection[str]) -> Rows:
-    """An example for each intent whose name says something: `LABEL_7` and `007` do not."""
+    """Make an example from each intent's name, if its letters tell it from the other names.
+
+    Names such as `007`, or `LABEL_7` beside `LABEL_8`, are skipped.
+    """
     spelled = {intent: spell(intent) for intent in intents}
     letters = {intent: "".join(filter(str.isalpha, text)) for intent, text in spelled.items()}
     uses = Counter(letters.values())
@@ -20,6 +23,6 @@ def name_examples(intents: Collection[str]) -> Rows:
 
 
 def spell(name: str) -> str:
-    """`alarm/SetAlarm` as `alarm set alarm`."""
+    """Split a name into lower-case words: `alarm/SetAlarm` becomes `alarm set alarm`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[_\-/.:#+]", " ", name)
     return " ".join(spaced.lower().split())

@@ -1,4 +1,9 @@
-"""Everlearn's own method: adapters and small heads for each task, and one router."""
+"""`modular`, Everlearn's own method.
+
+The encoder is frozen. Each task gets an adapter, two kernel heads (on adapted and on frozen
+features) and, for slots, a tagger. One router finds the task when none is given. This file trains
+them, and `answering/experts.py` predicts with them.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -35,8 +40,9 @@ from trainers.store.state import State, rows_from_json
 from trainers.training import sample, seeded, size
 
 FITTED_TASKS = 32
-"""Up to this many tasks the router is one fit, which is a little more accurate. Beyond, fitting it
-again would cost more than learning a task, so it is solved around each utterance instead."""
+"""Up to this many tasks, the router is fitted once to all tasks, which is slightly more accurate.
+With more, that fit would cost more than learning a task, so the router is fitted locally for each
+utterance."""
 CALIBRATION_ROWS = 2000
 CALIBRATION_GROUP = 1024
 """The most near duplicates that are left out together."""
@@ -48,7 +54,7 @@ class ModularSettings(AdapterSettings, TaggerSettings):
     sharpness: float = Field(2.0, ge=0.5, le=50)
     """The heads' kernel is exp(sharpness * (cosine - 1))."""
     ridge: float = Field(0.03, ge=1e-3)
-    """The heads' regularisation."""
+    """The ridge penalty of the kernel heads."""
 
 
 @register
@@ -74,32 +80,39 @@ class Modular(EncoderMethod):
     # Learning
 
     def fit(self, lesson: Lesson) -> None:
-        """A task that was learned before is replaced: give it `kept_rows()[task]` again."""
+        """Train the task's adapter, heads and tagger.
+
+        A task that was learned before is replaced, so to extend it, include `kept_rows()[task]` in
+        the lesson.
+        """
         task, target = lesson.name, self.context.target
         self.rows[task] = distinct(lesson.train, target)
-        rows = self._classified(task)
+        rows = self._head_rows(task)
         self.intents[task], texts = list(by_intent(rows)), [row.text for row in rows]
         adapted = None
         if target != "slots":
-            adapter = self.read.for_intents[task] = self._adapt(lesson, rows)
-            adapted = self._solve(self.read.features(texts, adapter), rows).head()
-        frozen = self._solve(self.read.features(texts), rows).head()
-        self.experts.tasks[task] = Expert(self.intents[task], frozen, adapted, self._tag(lesson))
-        self._join(fit_router=lesson.final)
+            adapter = self.read.for_intents[task] = self._train_adapter(lesson, rows)
+            adapted = self._fit_kernel(self.read.features(texts, adapter), rows).head()
+        frozen = self._fit_kernel(self.read.features(texts), rows).head()
+        self.experts.tasks[task] = Expert(
+            self.intents[task], frozen, adapted, self._train_tagger(lesson)
+        )
+        self._rebuild_shared(fit_router=lesson.final)
 
     def held_out_confidences(self, task: str) -> Confidences:
         """The confidence in training rows, each from a head fitted without its near duplicates.
 
-        A group that is all of its intent would be a stranger, so it counts only if all are.
+        Leaving out a group that makes up a whole intent would make that intent unknown. Such groups
+        are therefore used only if there are no others.
         """
-        own, rng = self._classified(task, names=False), self.rng(task, "calibration")
-        rows, groups = self._classified(task), near_duplicate_groups(own)
-        sizes = Counter(own[group[0]].intent for group in groups)
-        groups = [group for group in groups if sizes[own[group[0]].intent] > 1] or groups
+        real, rng = self._head_rows(task, names=False), self.rng(task, "calibration")
+        rows, groups = self._head_rows(task), near_duplicate_groups(real)
+        sizes = Counter(real[group[0]].intent for group in groups)
+        groups = [group for group in groups if sizes[real[group[0]].intent] > 1] or groups
         held = [sample(g, CALIBRATION_GROUP, rng) for g in sample(groups, CALIBRATION_ROWS, rng)]
-        fit = self._solve(self.read.features([row.text for row in rows]), rows)
+        fit = self._fit_kernel(self.read.features([row.text for row in rows]), rows)
         return [
-            (own[g[0]].intent, y) for g, y in zip(held, fit.left_out(held).tolist(), strict=True)
+            (real[g[0]].intent, y) for g, y in zip(held, fit.left_out(held).tolist(), strict=True)
         ]
 
     def kept_rows(self) -> dict[str, Rows]:
@@ -110,7 +123,7 @@ class Modular(EncoderMethod):
         if kind == "intent":
             self.intents[task] = [names.get(name, name) for name in self.intents[task]]
             self.experts.tasks[task] = expert._replace(intents=self.intents[task])
-            self._merge()
+            self._fit_merged_head()
         elif tagger := expert.tagger:
             tagger = replace(tagger, types=[names.get(name, name) for name in tagger.types])
             self.experts.tasks[task] = expert._replace(tagger=tagger)
@@ -119,10 +132,13 @@ class Modular(EncoderMethod):
         adapters = self.read.for_intents, self.read.for_slots
         for kept in self.intents, self.sizes, self.rows, self.experts.tasks, *adapters:
             kept.pop(task, None)
-        self._join()
+        self._rebuild_shared()
 
-    def _classified(self, task: str, names: bool = True) -> Rows:
-        """The rows that a task's kernel heads are fitted to. For slots alone, all are one class."""
+    def _head_rows(self, task: str, names: bool = True) -> Rows:
+        """The rows that a task's kernel heads are fitted to, with label names if `names` is set.
+
+        If the target is slots alone, all rows form one class.
+        """
         if self.context.target == "slots":
             return tuple(dict.fromkeys(Example(row.text) for row in self.rows[task]))
         rows = (
@@ -134,21 +150,27 @@ class Modular(EncoderMethod):
             name_examples(by_intent(rows)) if names and self.settings.label_names else ()
         )
 
-    def _adapt(self, lesson: Lesson, rows: Rows) -> PrefixAdapter:
-        """The task's adapter, which streams in other orders take from the cache."""
+    def _train_adapter(self, lesson: Lesson, rows: Rows) -> PrefixAdapter:
+        """Train the task's intent adapter, or load it from the cache.
+
+        Except under the `task` protocol, it also learns to separate this task's intents from the
+        other tasks'.
+        """
         others = [] if self.context.protocol == "task" else self.rows.keys() - {lesson.name}
-        parts = [rows, *map(self._classified, sorted(others))]
-        rivals = tuple(chain(*parts[1:]))
-        if not self.settings.effort or len(by_intent(rows + rivals)) < 2:
+        parts = [rows, *map(self._head_rows, sorted(others))]
+        other_rows = tuple(chain(*parts[1:]))
+        if not self.settings.effort or len(by_intent(rows + other_rows)) < 2:
             return NO_MODULES
         settings, seed = self.settings, self.context.seed
         with seeded(seed, lesson.name, "adapter"):
             adapter = self.encoder.new_modules(0, settings.adapter_rank)
 
-            def train(own: Lesson) -> dict[str, Tensor]:
+            def train(task_lesson: Lesson) -> dict[str, Tensor]:
                 frozen = torch.cat([self.read.features([r.text for r in part]) for part in parts])
                 rng = self.rng(lesson.name, "episodes")
-                train_adapter(adapter, self.encoder, rows, frozen, settings, own, rng, rivals)
+                train_adapter(
+                    adapter, self.encoder, rows, frozen, settings, task_lesson, rng, other_rows
+                )
                 return adapter.state_dict()
 
             key = ("adapter", settings.values_of(AdapterSettings), seed, lesson.name, parts)
@@ -156,22 +178,19 @@ class Modular(EncoderMethod):
         adapter.load_state_dict(trained)
         return adapter
 
-    def _tag(self, lesson: Lesson) -> Tagger | None:
-        """The task's tagger and its adapter, from the cache likewise. None if it has no slots."""
-        rows, settings, seed = (
-            distinct(self.rows[lesson.name], "slots"),
-            self.settings,
-            self.context.seed,
-        )
+    def _train_tagger(self, lesson: Lesson) -> Tagger | None:
+        """Train or load the task's tagger and slot adapter. Return None if it has no slots."""
+        rows = distinct(self.rows[lesson.name], "slots")
+        settings, seed = self.settings, self.context.seed
         self.read.for_slots.pop(lesson.name, None)
         if not (types := sorted(classes_of(rows, "slots"))):
             return None
         with seeded(seed, lesson.name, "tagger"):
             adapter = self.encoder.new_modules(0, settings.tagger_rank)
 
-            def train(own: Lesson) -> dict[str, Tensor]:
+            def train(task_lesson: Lesson) -> dict[str, Tensor]:
                 rng = self.rng(lesson.name, "tagging")
-                head = train_tagger(adapter, self.read, rows, types, settings, own, rng)
+                head = train_tagger(adapter, self.read, rows, types, settings, task_lesson, rng)
                 return adapter.state_dict() | head
 
             key = ("tagger", settings.values_of(TaggerSettings), seed, lesson.name, rows)
@@ -181,18 +200,19 @@ class Modular(EncoderMethod):
         self.read.for_slots[lesson.name] = adapter
         return Tagger(types, **head)
 
-    def _solve(self, features: Tensor, rows: Rows) -> KernelFit:
+    def _fit_kernel(self, features: Tensor, rows: Rows) -> KernelFit:
         labels = to_device(intent_numbers(rows), features.device)
         return KernelFit(features, labels, self.settings.sharpness, self.settings.ridge)
 
-    def _join(self, fit_router: bool = True) -> None:
-        """Make again what spans all tasks."""
+    def _rebuild_shared(self, fit_router: bool = True) -> None:
+        """Rebuild the parts that depend on all tasks: the router and the merged head."""
         self.experts.router = None
         if fit_router:
             self._fit_router()
-        self._merge()
+        self._fit_merged_head()
 
     def _fit_router(self) -> None:
+        """Fit the router, unless it is up to date or there are too few or too many tasks."""
         if self.experts.router is None and 1 < len(self.rows) <= FITTED_TASKS:
             features, labels = (
                 to_device(part, self.context.device) for part in self.experts.anchors()
@@ -200,12 +220,13 @@ class Modular(EncoderMethod):
             fit = KernelFit(features, labels, self.settings.sharpness, self.settings.ridge)
             self.experts.router = fit.head()
 
-    def _merge(self) -> None:
+    def _fit_merged_head(self) -> None:
+        """Under the `class` and `domain` protocols, fit one head to the intents of all tasks."""
         if self.context.protocol != "task":
             self._average_adapters()
-            parts = [self._classified(task) for task in sorted(self.rows)]
+            parts = [self._head_rows(task) for task in sorted(self.rows)]
             features = [self.read.merged_features([row.text for row in part]) for part in parts]
-            self.experts.merged = self._solve(torch.cat(features), tuple(chain(*parts))).head()
+            self.experts.merged = self._fit_kernel(torch.cat(features), tuple(chain(*parts))).head()
 
     def _average_adapters(self) -> None:
         self.read.mean = average([each for _, each in sorted(self.read.for_intents.items())])
@@ -248,9 +269,9 @@ class Modular(EncoderMethod):
         return self.read, self.experts, self._adapters() | {"mean": self.read.mean}
 
     def _adapters(self) -> dict[str, PrefixAdapter]:
-        """By the names that they are saved under."""
+        """All adapters, by the names under which they are saved."""
         kinds = {"adapter": self.read.for_intents, "slot_adapter": self.read.for_slots}
-        return {f"{digest(t)}/{k}": each for k, own in kinds.items() for t, each in own.items()}
+        return {f"{digest(t)}/{k}": each for k, kind in kinds.items() for t, each in kind.items()}
 
     def restore(self, state: State) -> None:
         super().restore(state)
@@ -274,7 +295,9 @@ class Modular(EncoderMethod):
 
     def footprint(self) -> Footprint:
         kinds = self.read.for_intents, self.read.for_slots
-        trained = (sum(size(own[t].parameters()) for own in kinds if t in own) for t in self.rows)
+        trained = (
+            sum(size(kind[t].parameters()) for kind in kinds if t in kind) for t in self.rows
+        )
         return Footprint(
             max(trained, default=0),
             size(self.encoder.parameters()) + size(self.state().tensors.values()),

@@ -1,7 +1,7 @@
-"""The encoder under `modular`'s adapters, read at several depths.
+"""Computing `modular`'s features from several layers of the encoder.
 
-A sentence encoder's last layer keeps the topic and loses the wording, which is often all that
-tells two intents apart (`set_alarm`, `cancel_alarm`). The lower layers still have it.
+A sentence encoder's last layer keeps the topic but loses the exact wording, which is often all that
+separates two intents (`set_alarm`, `cancel_alarm`). The lower layers still have it.
 """
 
 import hashlib
@@ -20,15 +20,17 @@ from trainers.models.packing import pack, to_device, token_batches
 from trainers.models.prefix_adapter import NO_MODULES, PrefixAdapter, SideBySide
 
 DEPTH_WEIGHTS = (0.3, 1.0, 1.0)
-"""Of the embeddings, the middle layer and the output, in the cosine of two features."""
+"""The weights of the embeddings, the middle layer and the output in the cosine of two features."""
 FEW_TEXTS = 8
-"""Up to so many, a pass costs little more with twice the rows, so intents and slots share one."""
+"""Up to this many texts, intents and slots share one forward pass, since doubling so small a batch
+costs little."""
 
 
 class Reader:
-    """The latest features are remembered, and streams share them all.
+    """Runs the encoder with each task's adapters, and caches the features.
 
-    An adapter must have finished its training.
+    The latest features are kept in memory, and all are shared between streams through the cache. An
+    adapter must therefore be fully trained before it is passed to `features`.
     """
 
     def __init__(self, encoder: Encoder) -> None:
@@ -36,11 +38,11 @@ class Reader:
         self.for_intents: dict[str, PrefixAdapter] = {}
         self.for_slots: dict[str, PrefixAdapter] = {}
         self.mean = NO_MODULES
-        """Of those for intents, under `class` and `domain`."""
+        """The average of the intent adapters, used under the `class` and `domain` protocols."""
         self._latest: WeakKeyDictionary[PrefixAdapter, tuple[dict[str, int], Tensor]]
         self._latest = WeakKeyDictionary()
 
-    # As `answering.experts.Reading`
+    # The interface that `answering/experts.py` calls, in NumPy
 
     def frozen(self, texts: Sequence[str]) -> np.ndarray:
         return self.features(texts).cpu().numpy()
@@ -52,6 +54,7 @@ class Reader:
     def adapted(
         self, task: str, texts: Sequence[str], words: Words
     ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the texts' intent features and the words' states, under a task's adapters."""
         if words.tokens and 0 < len(texts) <= FEW_TEXTS:
             features, states = self._in_one_pass(task, texts, words)
             return features.cpu().numpy(), states.cpu().numpy()
@@ -71,9 +74,10 @@ class Reader:
     def shortened(self, texts: Sequence[str]) -> list[bool]:
         return self.encoder.shortened(texts)
 
-    # As tensors
+    # The same features as tensors
 
     def features(self, texts: Sequence[str], adapter: PrefixAdapter = NO_MODULES) -> Tensor:
+        """Return unit-length features of the texts, from memory if they were the last computed."""
         places, features = self._latest.get(adapter, ({}, None))
         if features is None or not all(text in places for text in texts):
             places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
@@ -82,35 +86,41 @@ class Reader:
         return features[[places[text] for text in texts]]
 
     def merged_features(self, texts: Sequence[str]) -> Tensor:
-        """Not kept, since the mean changes with every task."""
+        """Features under the averaged adapter.
+
+        They are not cached, as it changes with each task.
+        """
         return self.features(texts) if self.mean is NO_MODULES else self._compute(texts, self.mean)
 
     def word_states(self, words: Words, adapter: PrefixAdapter) -> Tensor:
+        """The tagger's input for the first token of each word."""
         states = self.encoder.states(pack(words.tokens, self.encoder.device), adapter, None, True)
         return self.tagged(states, to_device(np.array(words.places, int), self.encoder.device))
 
     def tagged(self, states: Sequence[Tensor], places: Tensor | slice) -> Tensor:
-        """What a tagger reads of some tokens, from every layer's states."""
+        """The tagger's input: the middle and last layers' states of the tokens at `places`."""
         return torch.cat([states[self.middle][places].float(), states[-1][places].float()], 1)
 
     def weighted(self, pooled: Tensor) -> Tensor:
-        """Features from what the encoder pooled at the three depths."""
+        """Normalise the pooled states of the three depths, and join them by `DEPTH_WEIGHTS`."""
         widths = [self.encoder.hidden_width, self.encoder.hidden_width, self.encoder.width]
         parts = zip(pooled.split(widths, 1), DEPTH_WEIGHTS, strict=True)
         return normalize(torch.cat([normalize(part) * weight**0.5 for part, weight in parts], 1))
 
     def _in_one_pass(self, task: str, texts: Sequence[str], words: Words) -> tuple[Tensor, Tensor]:
+        """Compute what `adapted` returns in a single forward pass."""
         encoder, rows = self.encoder, self.encoder.tokens(texts)
         batch, count = pack([*rows, *words.tokens], encoder.device), sum(map(len, rows))
         both = SideBySide(self.for_intents[task], self.for_slots[task], count)
         states = encoder.states(batch, both, every_layer=True)
         lengths = to_device(list(map(len, rows)), encoder.device)
-        own = [layer[:count] for layer in states]
-        pooled = encoder.pooled(own, lengths, batch.positions[:count], (0, self.middle))
+        text_states = [layer[:count] for layer in states]
+        pooled = encoder.pooled(text_states, lengths, batch.positions[:count], (0, self.middle))
         places = to_device(count + np.array(words.places, int), encoder.device)
         return self.weighted(pooled), self.tagged(states, places)
 
     def _shared(self, texts: list[str], adapter: PrefixAdapter) -> Tensor:
+        """Compute the features, or load them from the cache that streams share."""
         cache = self.encoder.cache
         if cache.store is None:
             return self._compute(texts, adapter)

@@ -24,26 +24,27 @@ from trainers.training import optimise
 HEAD_DROPOUT = 0.2
 TRANSITION_RATE = 0.02
 CRF_SHARE, LABEL_SMOOTHING = 0.7, 0.05
-"""Of the loss. The rest is each word's own cross-entropy, with smoothed labels."""
+"""The CRF's share of the loss. The rest is a per-word cross-entropy with label smoothing."""
 PRIOR_SHARE = 0.25
-"""Of each tag's log frequency, which is taken off its bias: macro F1 counts rare types in full."""
+"""This share of each tag's log frequency is subtracted from its bias (logit adjustment), because
+macro F1 counts rare slot types as much as common ones."""
 
 
 class TaggerSettings(EncoderSettings):
-    """All that decides a task's tagger."""
+    """The settings that determine a task's tagger, and so form its cache key."""
 
     tagger_rank: int = Field(128, ge=1, le=2048)
     """The inner width of the adapters for slots."""
     tagger_learning_rate: float = Field(2e-3, gt=0, le=1)
-    """The peak rate of AdamW for them. The head learns at half of it."""
+    """The peak learning rate of the slot adapters. The CRF's emissions use half of it."""
     tagger_effort: float = Field(12.0, gt=0, le=1000)
     """A tagger gets this many steps times the square root of its task's rows."""
     tagger_batch_size: int = Field(32, ge=1)
-    """Rows in each of those steps."""
+    """The number of rows in each of the tagger's steps."""
     value_swap: float = Field(0.3, ge=0, le=1)
     """The share of slot values that are swapped for others of their type while training."""
     token_masking: float = Field(0.1, ge=0, lt=1)
-    """The share of tokens that are masked while training, so that the context must tell the tag."""
+    """The share of tokens that are masked in training, so that the tagger learns to use context."""
 
 
 class Segment(NamedTuple):
@@ -54,19 +55,23 @@ class Segment(NamedTuple):
 
 
 def segments(row: Example, numbers: dict[str, int]) -> list[Segment]:
-    """A word belongs to the longest slot that overlaps it."""
+    """Split a row into slot values and single other words.
+
+    A word belongs to the longest slot that overlaps it.
+    """
     slots = sorted(row.slots or (), key=lambda slot: -len(slot.value))
     found: list[Segment] = []
-    before = None
+    previous_slot = None
     for start, end in word_spans(row.text):
         slot = next((s for s in slots if (s.start or 0) < end and start < (s.end or 0)), None)
-        earlier = found.pop().words if slot and slot == before else ()
+        earlier = found.pop().words if slot and slot == previous_slot else ()
         found.append(Segment(numbers[slot.name] if slot else None, (*earlier, row.text[start:end])))
-        before = slot
+        previous_slot = slot
     return found
 
 
 def tags_of(row: Sequence[Segment]) -> list[int]:
+    """Each word's BIO tag: `OUTSIDE`, 2 * type + 1 for B, or 2 * type + 2 for I."""
     return [
         OUTSIDE if segment.type is None else 2 * segment.type + (2 if place else 1)
         for segment in row
@@ -75,7 +80,10 @@ def tags_of(row: Sequence[Segment]) -> list[int]:
 
 
 class Batches:
-    """Rows drawn by the rarity of their rarest slot type, with some of their values swapped."""
+    """Draws batches that oversample rare slot types, and swaps some slot values.
+
+    A row's probability is proportional to 1 / sqrt(count of its rarest slot type).
+    """
 
     def __init__(self, rows: Rows, types: Sequence[str], rng: np.random.Generator) -> None:
         numbers = {name: n for n, name in enumerate(types)}
@@ -118,22 +126,30 @@ def train_tagger(
         {"params": [crf.transitions], "lr": TRANSITION_RATE},
     ]
     mask = encoder.tokenizer.mask_token_id
-    seen = np.ones(len(crf.transitions))
+    tag_counts = np.ones(len(crf.transitions))
     for _ in optimise(groups, math.ceil(settings.tagger_effort * len(rows) ** 0.5), rate, lesson):
         batch = batches.draw(settings.tagger_batch_size, settings.value_swap)
         tokens, firsts = read.words([[w for part in row for w in part.words] for row in batch])
         if mask is not None:
             tokens = [[*swap_tokens(row, settings.token_masking, [mask], rng)] for row in tokens]
-        tags = [t for row, own in zip(batch, firsts, strict=True) for t in tags_of(row)[: len(own)]]
-        seen += np.bincount(tags, minlength=len(seen))
+        tags = [
+            t
+            for row, word_starts in zip(batch, firsts, strict=True)
+            for t in tags_of(row)[: len(word_starts)]
+        ]
+        tag_counts += np.bincount(tags, minlength=len(tag_counts))
         scores = crf(dropout(read.word_states(Words(tokens, firsts), adapter), HEAD_DROPOUT))
         gold = to_device(np.array(tags, int), encoder.device)
-        alone = cross_entropy(scores, gold, label_smoothing=LABEL_SMOOTHING, reduction="sum")
-        together = crf.loss(scores, gold, [len(own) for own in firsts if own]) if tags else alone
-        loss = alone.lerp(together, CRF_SHARE) / max(len(tags), 1)
+        per_word = cross_entropy(scores, gold, label_smoothing=LABEL_SMOOTHING, reduction="sum")
+        sequence = (
+            crf.loss(scores, gold, [len(word_starts) for word_starts in firsts if word_starts])
+            if tags
+            else per_word
+        )
+        loss = per_word.lerp(sequence, CRF_SHARE) / max(len(tags), 1)
         loss.backward()
         lesson.log(tagging_loss=loss)
     arrays = crf.arrays()
-    frequencies = np.r_[seen[0], seen[1::2].repeat(2)]  # an I tag counts as its B
+    frequencies = np.r_[tag_counts[0], tag_counts[1::2].repeat(2)]  # an I tag counts as its B
     arrays["bias"] -= PRIOR_SHARE * arrays["bias"].new_tensor(np.log(frequencies))
     return arrays
