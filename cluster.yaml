@@ -1,5 +1,5 @@
-# A Ray cluster on AWS: a head that runs no stream, and up to eight spot GPU workers that come and
-# go with the work. It needs your bucket in place of YOUR-BUCKET, and the roles in
+# A Ray cluster on AWS: a head that runs no stream, and up to eight spot GPU workers that start and
+# stop on demand. It needs your bucket in place of YOUR-BUCKET, and the roles in
 # cluster-roles.yaml. docs/clusters.md has the steps.
 cluster_name: everlearn
 max_workers: 8
@@ -61,7 +61,7 @@ file_mounts:
 rsync_exclude: ["**/.git", "**/.git/**"]
 rsync_filter: [.gitignore]
 
-# Files left by an earlier build would be installed too, and set the head apart from its workers.
+# Files of an earlier build would be installed too, so the head's code would differ from the workers'.
 setup_commands:
   - rm -rf ~/everlearn/build
   - pip install --constraint ~/everlearn/constraints.txt "$HOME/everlearn[s3]"

@@ -1,4 +1,4 @@
-"""The commands' options. Each field is an option, and a key of a config file."""
+"""The options of the commands. Each field is both a command-line option and a config file's key."""
 
 import os
 import re
@@ -18,11 +18,11 @@ VARIABLES = {
     "tracking_uri": "MLFLOW_TRACKING_URI",
     "address": "RAY_ADDRESS",
 }
-"""The environment variables that stand in for options."""
+"""The environment variable that supplies each of these options when it is not given."""
 
 
 def _absolute_backbones(value: Any, name: str = "") -> Any:
-    """Settings or their ranges, with each backbone's folder as any directory finds it."""
+    """Make every backbone folder in some settings, or in a search space, an absolute path."""
     if isinstance(value, dict):
         return {
             key: _absolute_backbones(item, name if key == "choices" else str(key))
@@ -40,11 +40,13 @@ Settings = Annotated[dict[str, Any], AfterValidator(_absolute_backbones)]
 
 
 class Config(Options):
+    """The base class of each command's options."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     @classmethod
     def merge(cls, typed: Mapping[str, Any], file: Mapping[str, Any]) -> Self:
-        """A file's values, overridden by those typed on the command line."""
+        """Parse a config file's values, overridden by the options typed on the command line."""
         replaced = {"benchmark", "data"} if typed.keys() & {"benchmark", "data"} else set()
         replaced |= typed.get("set", {}).keys() & {"tasks", "target", "shots"}
         values = {name: value for name, value in file.items() if name not in replaced}
@@ -61,6 +63,8 @@ class Config(Options):
 
 
 class WorkspaceConfig(Config):
+    """The options that say where results are kept."""
+
     workspace: Path = Path("everlearn-runs")
     """The folder for MLflow's database, the Optuna studies and, by default, the storage."""
     storage: str | None = None
@@ -70,7 +74,11 @@ class WorkspaceConfig(Config):
 
     @classmethod
     def from_python(cls, given: Mapping[str, Any]) -> Self:
-        """Without a `workspace`, it looks where a command does, by the environment's variables."""
+        """Parse the arguments of a Python function.
+
+        If they name no workspace, missing values come from the environment, as they do for a
+        command.
+        """
         if given.get("workspace") is None:
             given = {
                 name: given.get(name) or os.environ.get(VARIABLES[name])
@@ -80,6 +88,8 @@ class WorkspaceConfig(Config):
 
 
 class DataConfig(Config):
+    """The options that choose the data."""
+
     benchmark: str | None = None
     """A built-in benchmark."""
     data: tuple[str, ...] = ()
@@ -97,16 +107,18 @@ class DataConfig(Config):
 
     @field_validator("data", mode="before")
     @classmethod
-    def _one_path(cls, value: Any) -> Any:
+    def _wrap_single_path(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
 
     @field_validator("tasks", "methods", mode="before", check_fields=False)
     @classmethod
-    def _commas(cls, value: Any) -> Any:
+    def _split_names(cls, value: Any) -> Any:
         return split_commas(value)
 
 
 class JobConfig(WorkspaceConfig, DataConfig):
+    """The options that `run`, `study` and `sweep` share."""
+
     preset: str = "small"
     """Backbone and settings: small, base or paper."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
@@ -132,7 +144,7 @@ class JobConfig(WorkspaceConfig, DataConfig):
 
     @field_validator("gpus_per_stream")
     @classmethod
-    def _one_gpu(cls, value: float | None) -> float | None:
+    def _at_most_one_gpu(cls, value: float | None) -> float | None:
         if value and not 0.01 <= value <= 1:
             raise ValueError("a stream trains on one GPU, or on a share of one, from 0.01 up")
         return value
@@ -146,11 +158,13 @@ class RunConfig(JobConfig):
 
     @field_validator("order", mode="before")
     @classmethod
-    def _joined(cls, value: Any) -> Any:
+    def _join_order(cls, value: Any) -> Any:
         return ",".join(map(str, value)) if isinstance(value, list) else value
 
 
 class ArmConfig(Options):
+    """One arm of a study: a method with its own preset and settings."""
+
     method: str
     preset: str | None = None
     set: Settings = Field(default_factory=dict)
@@ -159,6 +173,8 @@ class ArmConfig(Options):
 
 
 class GridConfig(JobConfig):
+    """The options of a job that runs several task orders and seeds."""
+
     source: str | None = None
     """The name of the file that these options came from."""
     orders: Any = 10
@@ -166,7 +182,7 @@ class GridConfig(JobConfig):
     seeds: Any = 3
     """How many seeds for each order."""
     final_streams: int = Field(6, ge=0)
-    """Fresh dev streams on which a search's leading trials meet the defaults."""
+    """How many new dev streams compare a search's best trials with the defaults."""
 
 
 class StudyConfig(GridConfig):
@@ -179,20 +195,20 @@ class StudyConfig(GridConfig):
     tune: int = Field(0, ge=0)
     """First give each method this many trials from its own search space, on dev."""
     tune_streams: int = Field(6, ge=1)
-    """The most dev streams that one of those trials runs."""
+    """The largest number of dev streams that one of those trials runs."""
     shard: tuple[int, int] | None = None
     """I/N: only train the Ith of N shares of the streams, as one task of a job array."""
 
     @field_validator("arms", mode="before")
     @classmethod
-    def _each_arm(cls, arms: Any) -> Any:
+    def _parse_arms(cls, arms: Any) -> Any:
         if not isinstance(arms, dict):
             return arms
         return {k: ArmConfig.parse(a) if isinstance(a, dict) else a for k, a in arms.items()}
 
     @field_validator("shard", mode="before")
     @classmethod
-    def _share(cls, value: Any) -> Any:
+    def _parse_shard(cls, value: Any) -> Any:
         if value is None:
             return None
         found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", str(value).strip())
@@ -201,14 +217,17 @@ class StudyConfig(GridConfig):
         return int(found[1]), int(found[2])
 
     @model_validator(mode="after")
-    def _shards_of_one_grid(self) -> Self:
+    def _check_shard(self) -> Self:
         if self.shard and (self.tune or self.fresh):
-            raise ValueError("Shards cannot agree on --tune or --fresh. Leave out --shard.")
+            raise ValueError("--shard cannot be combined with --tune or --fresh. Leave it out.")
         return self
 
     @classmethod
     def merge(cls, typed: Mapping[str, Any], file: Mapping[str, Any]) -> Self:
-        """`--methods` leaves out the file's other arms, and its settings for other methods."""
+        """Merge as `Config` does.
+
+        `--methods` also drops the file's other arms, and its settings for other methods.
+        """
         config = super().merge(typed, file)
         if "methods" not in typed:
             return config
@@ -217,7 +236,7 @@ class StudyConfig(GridConfig):
             *config.methods,
             *(arm.method for arm in arms.values() if isinstance(arm, ArmConfig)),
         ]
-        scopes = {"", *(method.rpartition(":")[2].lower() for method in methods)}
+        scopes = {"", *(default_label(method) for method in methods)}
         kept = {
             key: value
             for key, value in config.set.items()
@@ -234,9 +253,9 @@ class SweepConfig(GridConfig):
     orders: Any = 6
     """How many random task orders a trial may run, or `paper`, or lists such as 'A,B,C;C,B,A'."""
     seeds: Any = 1
-    """How many seeds of its own each order has; or a list, which all orders share."""
+    """How many different seeds each order gets, or a list of seeds that all orders share."""
     trials: int = Field(20, ge=1)
-    """How many trials in all, with those that are already done."""
+    """The total number of trials, including those that are already done."""
     minutes: float | None = Field(None, gt=0)
     """Start no trial once the search has run this long."""
     objective: Objective = "mean"
@@ -249,8 +268,13 @@ class SweepConfig(GridConfig):
     """Fresh seeds for each of those orders."""
 
 
+def default_label(method: str) -> str:
+    """The label of a method that was given none: its name in lower case, without `FILE.py:`."""
+    return method.rpartition(":")[2].lower()
+
+
 def split_commas(value: Any) -> Any:
-    """The items of text that is separated by commas. Anything else is left as it is."""
+    """Split comma-separated text into its items. Any other value is returned unchanged."""
     if not isinstance(value, str):
         return value
     return [item.strip() for item in value.split(",") if item.strip()]

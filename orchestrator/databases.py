@@ -1,4 +1,7 @@
-"""The SQLite files of MLflow and Optuna. A new one appears with all its tables, or not at all."""
+"""Creates and checks the SQLite files of MLflow and Optuna.
+
+A new file is written atomically, so it never appears with only some of its tables.
+"""
 
 import os
 import sqlite3
@@ -13,9 +16,9 @@ from trainers.errors import InputError
 from trainers.store.storage import Store
 
 Initialiser = Callable[[str], object]
-"""Makes a library's tables in the database with this URI."""
+"""A function that creates a library's tables in the database at a given URI."""
 BOOKKEEPING = {"alembic_version", "workspaces"}
-"""The tables that MLflow fills while it is still making the others."""
+"""The tables that MLflow fills during its set-up. Rows in them are not results."""
 ARTIFACT_COLUMNS = {
     "experiments": "artifact_location",
     "runs": "artifact_uri",
@@ -28,13 +31,20 @@ def sqlite_uri(file: Path) -> str:
 
 
 def prepare_optuna(file: Path, initialise: Initialiser) -> None:
-    """A damaged database is replaced, since the job has a copy of every trial."""
+    """Create Optuna's database if it is missing or damaged.
+
+    Replacing it loses nothing, because the job has a copy of every trial.
+    """
     if not file.exists() or not _tables(file, check=True):
         _create(file, initialise)
 
 
 def prepare_mlflow(file: Path, initialise: Initialiser) -> None:
-    """A database whose making was cut short holds nothing, and is replaced. No other is."""
+    """Create MLflow's database if it is missing or holds no results.
+
+    An interrupted set-up leaves such an empty database. A damaged or foreign file raises
+    `InputError`, and is never replaced.
+    """
     tables = _tables(file) if file.exists() else {}
     if tables is None:
         raise InputError(
@@ -47,14 +57,17 @@ def prepare_mlflow(file: Path, initialise: Initialiser) -> None:
         _create(file, initialise)
 
 
-def claim_artifacts(file: Path, artifacts: str) -> None:
-    """MLflow stores absolute paths: a moved or copied workspace would use its old folder."""
+def relocate_artifacts(file: Path, artifacts: str) -> None:
+    """Point the artifact paths in MLflow's database at the folder `artifacts`.
+
+    MLflow stores absolute paths, so a moved or copied workspace would otherwise use its old folder.
+    """
     with closing(sqlite3.connect(file, timeout=60)) as database, database:
         elsewhere = database.execute(
             "SELECT DISTINCT artifact_location FROM experiments "
             "WHERE artifact_location LIKE 'file://%/artifacts' AND artifact_location != ? "
             "AND experiment_id IN (SELECT experiment_id FROM runs JOIN tags USING (run_uuid) "
-            "WHERE key = 'everlearn.job')",  # it may hold the user's own experiments too
+            "WHERE key = 'everlearn.job')",  # Leave the user's own experiments alone.
             [artifacts],
         )
         for (old,) in elsewhere.fetchall():
@@ -67,12 +80,18 @@ def claim_artifacts(file: Path, artifacts: str) -> None:
 
 
 def is_read_only(file: Path) -> bool:
-    """SQLite writes a journal beside the file, so the folder counts too."""
+    """Whether the database cannot be written.
+
+    Its folder counts too, because SQLite writes a journal there.
+    """
     return any(path.exists() and not os.access(path, os.W_OK) for path in (file, file.parent))
 
 
 def _tables(file: Path, check: bool = False) -> dict[str, bool] | None:
-    """Whether each table has rows. None if the file is damaged; `check` reads all of it to tell."""
+    """Map each table's name to whether it has rows, or return None if the file is damaged.
+
+    With `check`, SQLite reads the whole file to look for damage.
+    """
     try:
         with closing(sqlite3.connect(file, timeout=60)) as database:
             if check and database.execute("PRAGMA quick_check").fetchone() != ("ok",):
@@ -90,7 +109,7 @@ def _tables(file: Path, check: bool = False) -> dict[str, bool] | None:
 
 def _create(file: Path, initialise: Initialiser) -> None:
     folder = Store(str(file.absolute().parent))
-    folder.delete(f"{file.name}-journal")  # SQLite would apply it to the new file
+    folder.delete(f"{file.name}-journal")  # SQLite would apply an old journal to the new file.
     folder.write(file.name, _empty_database(initialise))
 
 

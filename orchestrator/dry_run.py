@@ -1,4 +1,4 @@
-"""What a command would do."""
+"""`--dry-run`: describes the streams that a command would run, without running them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,7 +17,11 @@ def dry_run(
     notes: Sequence[str] = (),
     **more: Any,
 ) -> Outcome:
-    """A cluster is not contacted, so what depends on its nodes is None."""
+    """List the streams, how far each has come, and the resources that they need.
+
+    `alone` is true for a job of one stream, and `more` adds keys to the output. A cluster is not
+    contacted, so values that depend on its nodes are None.
+    """
     config, streams = planner.config, []
     for name, spec in specs.items():
         record = read_record(planner.workspace.store, spec)

@@ -1,6 +1,6 @@
-"""Arms on the same orders and seeds, as a study and a sweep's confirmation run them."""
+"""Runs several arms on the same orders and seeds, for a study or a sweep's confirmation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,10 @@ Grids = Mapping[str, Mapping[str, StreamSpec]]
 
 
 def run_grids(session: Session, grids: Grids, title: str) -> dict[str, list[Stream]]:
-    """The arms take turns, so that whatever is finished at any moment can be compared."""
+    """Run every arm's streams, and return them by arm.
+
+    The arms take turns, so that the streams finished at any moment can be compared.
+    """
     streams = {
         label: [
             session.follow(spec, f"{label} {at}", session.root, arm=label)
@@ -22,18 +25,25 @@ def run_grids(session: Session, grids: Grids, title: str) -> dict[str, list[Stre
         ]
         for label, grid in grids.items()
     }
-    for group in streams.values():  # its model is logged
+    for group in streams.values():  # The model of each arm's first stream is logged to MLflow.
         group[0] = replace(group[0], needs_weights=True)
     session.add_streams({k: [spec.key for spec in grid.values()] for k, grid in grids.items()})
-    turns = [stream for turn in zip(*streams.values(), strict=True) for stream in turn]
-    if session.shard:  # method by method, so that every shard gets its share of the slow ones
+    turns = interleaved(streams.values())
+    # Deal out arm by arm, so that every shard gets its share of the slow methods.
+    if session.shard:
         number, shards = session.shard
         turns = [stream for group in streams.values() for stream in group][number - 1 :: shards]
     session.run(turns, title)
     return streams
 
 
+def interleaved(groups: Iterable[Sequence[Stream]]) -> list[Stream]:
+    """The first stream of every group, then the second of every group, and so on."""
+    return [stream for turn in zip(*groups, strict=True) for stream in turn]
+
+
 def analyse(session: Session, streams: Mapping[str, Sequence[Stream]]) -> dict[str, Any]:
+    """Analyse the stored records of these streams as a study."""
     records = {
         label: [record for each in group if (record := read_record(session.store, each.spec))]
         for label, group in streams.items()
@@ -44,6 +54,7 @@ def analyse(session: Session, streams: Mapping[str, Sequence[Stream]]) -> dict[s
 def add_run_ids(
     session: Session, analysis: Mapping[str, Any], streams: Mapping[str, Sequence[Stream]]
 ) -> None:
+    """Add to each run in `analysis` the id of its MLflow run."""
     for label, group in streams.items():
         ids = {(each.spec.order, each.spec.seed): session.run_id(each) for each in group}
         for run in analysis["methods"][label]["runs"]:

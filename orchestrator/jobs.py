@@ -1,4 +1,7 @@
-"""What a command was asked to do, and by which streams. With their records, all a report needs."""
+"""The stored description of a job: what a command was asked to do, and which streams do it.
+
+A job and the records of its streams are all that a report needs.
+"""
 
 import copy
 import time
@@ -19,59 +22,69 @@ from trainers.stream.record import OVERVIEW, Overview, Record, stream_folder
 
 
 class Trial(BaseModel):
+    """One trial of a search: the settings that were drawn, and how they scored on dev."""
+
     number: int
     state: Literal["running", "complete", "pruned", "failed"]
     params: dict[str, Any] = {}
     values: list[float] = []
-    """One for each objective, on dev. Only a complete trial's values compete."""
+    """The dev value of each objective. Only a complete trial's values are compared."""
     progress: list[tuple[int, float]] = []
-    """(Tasks learned, the dev value that the pruner saw)."""
+    """The trial's intermediate values, as (tasks learned over all its streams, dev value)."""
     streams: list[str] = []
     error: str | None = None
     outage: bool = False
-    """It failed for want of a file, a disk or a network, so the next command runs it again."""
+    """Whether it failed because of a file, a disk or a network. The next command then reruns it."""
 
     def describe(self) -> dict[str, Any]:
-        """Its part of a command's JSON output."""
+        """The trial as it appears in a command's JSON output."""
         shown = self.model_dump(exclude={"progress", "streams", "outage"})
         return shown | {"value": self.values[0] if self.values else None}
 
 
 class Finalist(BaseModel):
+    """A setting in the final of a search, which compares the best trials with the defaults."""
+
     trial: int | None
-    """None for defaults that were no trial, because they lie outside the space."""
+    """The trial's number.
+
+    None for defaults that lie outside the space, and so were never a trial.
+    """
     value: float | None
-    """On the final's dev streams. None if one of them failed."""
+    """The first objective on the final's dev streams, or None if one of them failed."""
     streams: list[str] = []
 
 
 class Sweep(BaseModel):
+    """The state of one search: its trials, its final and its winner."""
+
     objectives: dict[str, Literal["maximize", "minimize"]] = {"score": "maximize"}
-    """In the order of each trial's `values`."""
+    """The direction of each objective, in the order of a trial's `values`."""
     trials: list[Trial] = []
     best: int | None = None
-    """The trial that won; before the final, the one that leads."""
+    """The number of the trial that won or, before the final, of the one that leads."""
     pareto: list[int] = []
     """With two objectives, the numbers of the trials that no other beats on both."""
     final: list[Finalist] = []
-    """The leading trials, and last the defaults."""
+    """The finalists: the leading trials, followed by the defaults."""
     defaults_won: bool = False
     exported: str | None = None
     """The key of the winner's dev stream whose weights are kept."""
 
     def completed(self) -> list[Trial]:
-        """The best first."""
+        """The complete trials, the best first."""
         trials = [trial for trial in self.trials if trial.state == "complete"]
         return sorted(trials, key=lambda trial: -trial.values[0])
 
     def needed_streams(self) -> set[str]:
-        """Those whose weights must stay."""
+        """The keys of the streams whose weights must be kept."""
         kept = (self.best, *self.pareto)
         trials = [t for t in self.trials if t.state == "running" or t.number in kept]
-        return {key for trial in trials for key in trial.streams} | {self.exported or ""} - {""}
+        keys = {key for trial in trials for key in trial.streams}
+        return keys | {self.exported} if self.exported else keys
 
     def describe(self) -> dict[str, Any]:
-        """Its part of a command's JSON output."""
+        """The search as it appears in a command's JSON output."""
         return {
             **self.model_dump(include={"objectives", "pareto", "defaults_won"}),
             "trials": [trial.describe() for trial in self.trials],
@@ -79,69 +92,84 @@ class Sweep(BaseModel):
         }
 
     def describe_best(self) -> dict[str, Any]:
-        """Defaults that were no trial have no number, and change no setting."""
+        """The best trial as it appears in the JSON output.
+
+        If the defaults won without having been a trial, the result has no number and no settings.
+        """
         if self.best is None:
             return Trial(number=0, state="complete").describe() | {"number": None}
         return self.trials[self.best].describe()
 
 
 class Job(BaseModel):
-    """Stored as `jobs/<key>.json`. Writing the same key again replaces it."""
+    """A run, a study or a sweep, stored as `jobs/<key>.json`."""
 
     format: int = FORMAT
     key: str
-    """The same for a command that is continued or extended. Safe as a file name."""
+    """Identifies the job. It stays the same when a command is continued or extended."""
     kind: Literal["run", "study", "sweep"]
     name: str
     benchmark: str = ""
     subset: str = ""
-    """What it had of the data, such as "4 of 9 tasks, 5 shots". Empty for all of it."""
+    """Which part of the data was used, such as "4 of 9 tasks, 5 shots". Empty for all of it."""
     config: dict[str, Any] = {}
-    """The resolved options, which repeat it from any directory. Format 1 has none."""
+    """The resolved options, which repeat the job from any directory. Format 1 has none."""
     earlier_configs: list[dict[str, Any]] = []
-    """Those of the other commands by which a study grew, in their order."""
+    """The configs of the earlier commands that extended this study, the oldest first."""
     built_in: bool = False
     """Whether the data is a built-in benchmark. No text from any other may reach MLflow."""
     precision: Precision | None = None
-    """Of all its streams, and of those that a later command adds. Format 1 has none."""
+    """The precision of all its streams, including any added later. Format 1 has none."""
     protocol: ProtocolName = "task"
     run_id: str | None = None
-    """The MLflow run."""
+    """The id of the job's MLflow run."""
     run_ids: dict[str, str] = {}
-    """Those of its streams, by their keys."""
+    """The id of each stream's MLflow run, by the stream's key."""
     end: Literal["done", "failed"] | None = None
     """How its latest command ended. None while that runs, or if it was interrupted or killed."""
     placement: list[str] = []
-    """That command's options that say where it ran."""
+    """The latest command's options that say where it ran, such as `--address`."""
     slots: int = 1
-    """How many streams it ran at once."""
+    """How many streams that command ran at once."""
     updated: float = Field(default_factory=time.time)
     arms: dict[str, list[str]] = {}
-    """The keys of all streams planned, finished or not, by label: a method's name, or for a sweep
-    `best` and `defaults`, which confirm its choice on test."""
+    """The keys of each arm's planned streams, finished or not, by the arm's label.
+
+    A sweep has the arms `best` and `defaults`, which confirm its choice on test.
+    """
     sweep: Sweep | None = None
     tested: list[str] = []
-    """What tells apart each of a sweep's winners that was scored on test, the latest last."""
+    """An identifying key for each winner of a sweep that was scored on test, the latest last."""
     signatures: dict[str, str] = {}
-    """A digest of what each of a study's labels stands for; under "", of its tuning's budget."""
+    """A digest of the settings behind each label of a study.
+
+    The label "" has that of the tuning budget.
+    """
     orders: list[tuple[str, ...]] = []
-    """A study's, as its streams' names number them."""
+    """A study's task orders. A stream's name, such as `o2 s0`, gives a position in this list."""
     against: str | None = None
     """The only arm that is tested, against each of the others."""
     tuning: dict[str, Sweep] = {}
     """The search of each arm of a study that was tuned."""
     raced: list[tuple[tuple[str, ...], int]] = []
+    """The (order, seed) pairs on which the trials of those searches run."""
     final: list[tuple[tuple[str, ...], int]] = []
-    """The orders and seeds of those searches' trials, and of their finals."""
+    """The (order, seed) pairs on which their finals run."""
     notes: list[str] = []
 
     @property
     def has_work(self) -> bool:
-        """A study is first written with none, to claim its name and its precision."""
+        """Whether any streams are planned.
+
+        A study is first stored with none, to reserve its name and fix its precision.
+        """
         return bool(self.arms or self.sweep or self.tuning)
 
     def continue_from(self, earlier: "Job") -> None:
-        """Take up what the last command left, but for the searches, which their ledgers restore."""
+        """Take over the state that the previous command stored.
+
+        A sweep's trials are not copied here, because `OptunaStudy` restores them.
+        """
         for name in "arms", "tested", "orders", "tuning", "raced", "final", "notes", "run_ids":
             setattr(self, name, copy.copy(getattr(earlier, name)))
         self.signatures = earlier.signatures | self.signatures
@@ -150,12 +178,12 @@ class Job(BaseModel):
             self.earlier_configs = [each for each in configs if each and each != self.config]
 
     def config_files(self) -> dict[str, str]:
-        """The YAML of each config by its file's name, with `config` last."""
+        """The YAML text of each config, by file name. The current config comes last."""
         texts = [search_spaces.dump(each) for each in (*self.earlier_configs, self.config) if each]
         return {f"{self.kind}-{digest(text)[:8]}.yaml": text for text in texts}
 
     def write_configs(self, workspace: Store) -> None:
-        """Put those files into the workspace's own folder."""
+        """Write the files of `config_files` into the workspace's `configs` folder."""
         folder = workspace / "configs"
         for name, text in self.config_files().items():
             if folder.read(name) != text.encode():
@@ -163,25 +191,39 @@ class Job(BaseModel):
 
     @property
     def searches(self) -> dict[str | None, Sweep]:
-        """By the arm that each tunes. A sweep's own has none."""
+        """The job's searches, by the label of the arm that each tunes.
+
+        A sweep's search has the label None.
+        """
         return {None: self.sweep} if self.sweep else dict(self.tuning.items())
 
+    def stream_roles(self) -> Iterator[tuple[str | None, int | None, str]]:
+        """Yield (arm, trial number, stream key) for the streams of arms, trials and finalists."""
+        for label, keys in self.arms.items():
+            yield from ((label, None, key) for key in keys)
+        for tuned, search in self.searches.items():
+            for trial in search.trials:
+                yield from ((tuned, trial.number, key) for key in trial.streams)
+            for finalist in search.final:
+                yield from ((tuned, finalist.trial, key) for key in finalist.streams)
+
     def streams(self) -> set[str]:
-        """The keys of its arms', its trials' and its finalists' streams."""
-        raced = [trial.streams for each in self.searches.values() for trial in each.trials]
-        final = [finalist.streams for each in self.searches.values() for finalist in each.final]
-        return {key for keys in (*self.arms.values(), *raced, *final) for key in keys}
+        """The keys of all the job's streams."""
+        return {key for _, _, key in self.stream_roles()}
 
     def search(self, label: str | None) -> Sweep | None:
-        """The sweep itself, or the tuning of a study's arm."""
+        """The search that tunes the arm `label` or, if that is None, the sweep's own search."""
         return self.sweep if label is None else self.tuning.get(label)
 
     def search_key(self, label: str | None) -> str:
-        """The name of that search's folder."""
+        """The name of the folder that holds the files of `search(label)`."""
         return self.key if label is None else digest(self.key, label)
 
     def note(self, text: str, holds: bool) -> None:
-        self.notes = [note for note in self.notes if note != text] + [text] * holds
+        """Add the note if it `holds`, and remove it otherwise."""
+        self.notes = [note for note in self.notes if note != text]
+        if holds:
+            self.notes.append(text)
 
     def write(self, store: Store) -> None:
         self.updated = time.time()
@@ -192,7 +234,7 @@ class Job(BaseModel):
 
     @classmethod
     def read(cls, store: Store, key: str) -> "Job | None":
-        """None if there is no such job, or its file is damaged."""
+        """Read a stored job. Returns None if there is no such job, or its file is damaged."""
         with _skipping_damage():
             return (store / "jobs").load(
                 f"{key}.json",
@@ -201,7 +243,10 @@ class Job(BaseModel):
         return None
 
     def records(self, store: Store) -> dict[str, list[Record]]:
-        """Each arm's finished streams. Features, most of a record, are kept for the first only."""
+        """Read the records of each arm's finished streams.
+
+        Features make up most of a record, so only each arm's first record keeps them.
+        """
         found: dict[str, list[Record]] = {label: [] for label in self.arms}
         for label, keys in self.arms.items():
             for key in keys:
@@ -220,21 +265,24 @@ def read_jobs(store: Store) -> list[Job]:
 
 
 def jobs_named(jobs: Sequence[Job], name: str) -> list[Job]:
-    """Those with this name, key or MLflow run."""
+    """The jobs with this name, key or MLflow run id. Raises `InputError` if there is none."""
     if found := [job for job in jobs if name in (job.name, job.key, job.run_id)]:
         return found
     raise unknown("job", name, (job.name for job in jobs))
 
 
 def stored_record(store: Store, key: str) -> Record | None:
-    """None if the stream has no record, or a damaged one."""
+    """Read a stream's record. Returns None if it is missing or damaged."""
     with _skipping_damage():
         return Record.read(stream_folder(store, key))
     return None
 
 
 def stored_overview(store: Store, key: str) -> Overview | None:
-    """None if the stream has not begun. An unfinished one's, or format 1's, is from its record."""
+    """Read the short summary of a stream's record, or return None if the stream has not begun.
+
+    Unfinished streams and those of format 1 store no summary, so it is computed from the record.
+    """
     if found := stream_folder(store, key).load_if_whole(OVERVIEW, Overview.model_validate_json):
         return found
     record = stored_record(store, key)

@@ -1,4 +1,4 @@
-"""Telling failures of the surroundings, such as a full disk, from those of the code."""
+"""Tells failures of the environment, such as a full disk, from failures of the code."""
 
 import re
 import sqlite3
@@ -8,11 +8,14 @@ from orchestrator.passwords import hide_passwords
 from trainers.errors import OutageError
 
 _FULL = re.compile("No space left on device|Disk quota exceeded|database or disk is full")
-"""Libraries in Rust, C++ and SQL pass on the system's words, but not its error number."""
+"""Matches the message for a full disk.
+
+Libraries in Rust, C++ and SQL pass on the system's message, but not its error number.
+"""
 
 
 def as_outage(error: BaseException) -> OutageError | None:
-    """The full disk or the unavailable storage behind an error, however a library wrapped it."""
+    """Return an `OutageError` if the cause is a full disk or unavailable storage, else None."""
     for cause in causes(error):
         if isinstance(cause, OutageError):
             return cause
@@ -21,7 +24,10 @@ def as_outage(error: BaseException) -> OutageError | None:
 
 
 def failure_of_surroundings(error: BaseException) -> str | None:
-    """One line on what the system or a database refused. None for any other error."""
+    """Describe an error of the operating system or SQLite in one line.
+
+    Returns None for any other error.
+    """
     if isinstance(error, OSError):
         return one_line(error)
     for cause in causes(error):
@@ -31,7 +37,7 @@ def failure_of_surroundings(error: BaseException) -> str | None:
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """The error, then those that led to it."""
+    """Yield the error, and then the chain of errors that led to it."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
@@ -40,7 +46,10 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def one_line(error: BaseException) -> str:
-    """Passwords are hidden first, since one that is cut short would not be recognised."""
+    """The error's message as one short line.
+
+    Passwords are hidden before it is shortened, because part of one would not be recognised.
+    """
     return " ".join(hide_passwords(str(error)).split())[:400] or type(error).__name__
 
 

@@ -1,4 +1,4 @@
-"""The orders and seeds that every arm or trial of a job meets, so that comparisons are paired."""
+"""Chooses the task orders and seeds that all arms or trials share, so comparisons are paired."""
 
 from collections.abc import Iterable, Sequence
 from itertools import cycle, product
@@ -8,24 +8,27 @@ from trainers.errors import InputError
 
 Cell = tuple[Order, int]
 """An order and a seed."""
-MOST_STREAMS = 10_000
-"""Of one arm or trial."""
+MAX_STREAMS = 10_000
+"""The most streams that one arm or trial may have."""
 
 
 def crossed(orders: Sequence[Order], seeds: Sequence[int]) -> list[Cell]:
-    """Every order with every seed, which tells the effects of the two apart."""
+    """Pair every order with every seed, so that their effects can be told apart."""
     _check(len(orders) * len(seeds))
     return list(product(orders, seeds))
 
 
 def independent(orders: Sequence[Order], streams: int, first_seed: int) -> list[Cell]:
-    """The orders in turn, each time with a new seed, which says the most about the mean."""
+    """Cycle through the orders with a new seed for each stream, which estimates the mean best."""
     _check(streams)
     return list(zip(cycle(orders), range(first_seed, first_seed + streams)))
 
 
-def fresh(used: Sequence[Cell], orders: int, seeds_each: int, first_seed: int = 0) -> list[Cell]:
-    """Independent streams with seeds after those used, and other orders as far as there are any."""
+def held_out(used: Sequence[Cell], orders: int, seeds_each: int, first_seed: int = 0) -> list[Cell]:
+    """Choose independent (order, seed) pairs that were not `used`.
+
+    The seeds are always new. An order is reused only if the tasks have too few others.
+    """
     taken = orders_of(used)
     first_seed = max(first_seed, max(seed for _, seed in used) + 1)
     _check(orders * seeds_each)
@@ -34,9 +37,10 @@ def fresh(used: Sequence[Cell], orders: int, seeds_each: int, first_seed: int = 
 
 
 def orders_of(cells: Iterable[Cell]) -> list[Order]:
+    """The distinct orders, in the sequence in which they first appear."""
     return list(dict.fromkeys(order for order, _ in cells))
 
 
 def _check(streams: int) -> None:
-    if streams > MOST_STREAMS:
-        raise InputError(f"Orders times seeds must be at most {MOST_STREAMS:,}.")
+    if streams > MAX_STREAMS:
+        raise InputError(f"Orders times seeds must be at most {MAX_STREAMS:,}.")

@@ -1,9 +1,9 @@
-"""Keeping the passwords in addresses out of all that is shown."""
+"""Hides the passwords in URLs before they are shown or logged."""
 
 import re
 
 _CREDENTIALS = re.compile(r"(?<=://)(?:[^\s/:@]*:\S*|[^\s/]+)@")
-"""`user:password@`, or a token in their place. A password may itself hold `@` or `/`."""
+"""Matches `user:password@` or `token@`. A password may itself contain `@` or `/`."""
 _PARAMETER = re.compile(
     r"((?:[?&;]|%3B)\w*(?:password|passwd|pwd|secret|secret_key|token)(?:=|%3D))[^\s&;]+",
     re.IGNORECASE,
@@ -11,5 +11,5 @@ _PARAMETER = re.compile(
 
 
 def hide_passwords(text: str) -> str:
-    """Any text, with `***` for the credentials of each address in it."""
+    """Replace the credentials of every URL in the text with `***`."""
     return _PARAMETER.sub(r"\1***", _CREDENTIALS.sub("***@", text))

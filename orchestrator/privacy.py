@@ -1,4 +1,4 @@
-"""Results of users' own data as MLflow may have them: without rows, or text made from rows."""
+"""Removes users' rows, and any text made from them, from results before they go to MLflow."""
 
 import re
 
@@ -10,7 +10,7 @@ WITHHELD = "Its message may quote your data, so MLflow does not get it."
 
 
 def record_without_text(record: Record) -> Record:
-    """Without pseudo samples, or what a generative model wrote in place of an intent."""
+    """Copy the record without pseudo samples, or generated predictions that are not labels."""
     labels = {label for known in record.closing.labels.values() for label in known}
     confusions = {
         task: [(gold, guess if guess in labels else OTHER_TEXT, n) for gold, guess, n in mistakes]
@@ -23,8 +23,9 @@ def record_without_text(record: Record) -> Record:
 
 
 def job_without_text(job: Job) -> Job:
+    """Copy the job without the error messages of its trials."""
     job = job.model_copy(deep=True)
-    for sweep in filter(None, [job.sweep, *job.tuning.values()]):
+    for sweep in job.searches.values():
         sweep.trials = [trial_without_text(trial) for trial in sweep.trials]
     return job
 
@@ -34,11 +35,11 @@ def trial_without_text(trial: Trial) -> Trial:
 
 
 def error_without_text(error: str) -> str:
-    """Only the exception's type, from `Type: message`."""
+    """Keep only the exception's type from `Type: message`."""
     kind = re.match(r"\w+(?=:|$)", error)
     return f"{kind[0] if kind else 'It failed'}. {WITHHELD}"
 
 
 def traceback_without_text(traceback: str) -> str:
-    """Only the lines that say where the code was."""
+    """Keep only the lines that name a file, a line number and a function."""
     return "".join(re.findall(r'^  File ".*", line \d+, in \S+\n', traceback, re.MULTILINE))

@@ -1,4 +1,4 @@
-"""What a job says of itself: the config that repeats it, and the subset of the data that it had."""
+"""Describes a job for storage: the config that repeats it, and which part of the data it used."""
 
 import json
 import os
@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from orchestrator.config import ArmConfig, JobConfig, WorkspaceConfig
+from orchestrator.config import ArmConfig, JobConfig, WorkspaceConfig, default_label
 from orchestrator.passwords import hide_passwords
-from orchestrator.plan import Planner, located
+from orchestrator.plan import Planner, with_absolute_path
 from trainers.data.benchmarks import PUBLIC
 
 PLACEMENT = {"address", "parallel", "no_ray", "fresh", "dry_run", "shard"}
-"""With the workspace's, the options that say where and when a job runs, and not what it is."""
+"""The options that affect where and when a job runs, but not its results."""
 
 
 def resolved_config(planner: Planner, **changes: Any) -> dict[str, Any]:
@@ -20,36 +20,46 @@ def resolved_config(planner: Planner, **changes: Any) -> dict[str, Any]:
     config = planner.config
     values = config.model_dump(mode="json", exclude={*PLACEMENT, *WorkspaceConfig.model_fields})
     values |= {"data": absolute_paths(config.data), "precision": planner.precision, **changes}
-    return json.loads(json.dumps(values), object_hook=_without_passwords)
+    return json.loads(json.dumps(values), object_hook=_hide_passwords_in)
 
 
 def placement(config: JobConfig) -> list[str]:
-    """The options by which a command goes on where this one ran, but for the workspace's."""
+    """The command-line options that make a resumed job run where this one ran."""
     given = {"--address": config.address, "--parallel": config.parallel}
     options = [part for name, value in given.items() if value for part in (name, str(value))]
-    return options + ["--no-ray"] * config.no_ray
+    return [*options, "--no-ray"] if config.no_ray else options
 
 
 def resolved_arms(arms: Mapping[str, ArmConfig]) -> dict[str, Any]:
-    """A study's `methods` and `arms`. What an arm's file held is written out."""
+    """The `methods` and `arms` of a study's resolved config.
+
+    An arm that came from a file is written out in full.
+    """
     methods: list[str] = []
     listed: dict[str, Any] = {}
     for label, arm in arms.items():
-        method, own = located(arm.method), arm.model_dump(mode="json", exclude_defaults=True)
-        is_plain = len(own) == 1 and label == method.rpartition(":")[2].lower()
+        method = with_absolute_path(arm.method)
+        own = arm.model_dump(mode="json", exclude_defaults=True)
+        is_plain = len(own) == 1 and label == default_label(method)
         methods.append(method if is_plain else label)
         listed |= {} if is_plain else {label: own | {"method": method}}
     return {"methods": methods, "arms": listed}
 
 
 def absolute_paths(paths: Sequence[str]) -> list[str]:
-    """A link keeps its name, which is its task's. The name of a hub's data set stays as it is."""
+    """Make local paths absolute, and leave the names of Hugging Face data sets unchanged.
+
+    Symbolic links are not resolved, because a file's name is the name of its task.
+    """
     found = {text: Path(os.path.expanduser(text)) for text in paths}  # noqa: PTH111
     return [str(path.absolute()) if path.exists() else text for text, path in found.items()]
 
 
 def subset(planner: Planner, order: Sequence[str]) -> str:
-    """How the tasks in `order` fall short of the whole benchmark or files. Empty if they do not."""
+    """Describe which part of the data the job uses, such as "4 of 9 tasks, 5 shots".
+
+    The result is empty if the job uses the whole benchmark, or all of the user's files.
+    """
     data, dataset, words = planner.data, planner.dataset, []
     benchmark = PUBLIC.get(dataset.name) if data.benchmark else None
     if data.split_into and data.split_into != (benchmark and benchmark.split_into):
@@ -59,15 +69,16 @@ def subset(planner: Planner, order: Sequence[str]) -> str:
     if len(order) < count:
         words.append(f"{len(order)} of {count} tasks")
     if data.shots and data.shots != (benchmark and benchmark.shots):
-        words.append(f"{data.shots} shot{'s' * (data.shots > 1)}")
+        words.append("1 shot" if data.shots == 1 else f"{data.shots} shots")
     for split, limit in ("test", data.test_rows), ("dev", data.dev_rows):
         sizes = {len(getattr(dataset.tasks[name], split)) for name in order}
         if limit in sizes:
-            words.append(f"{'at most ' * (len(sizes) > 1)}{limit} {split} rows each")
+            at_most = "at most " if len(sizes) > 1 else ""
+            words.append(f"{at_most}{limit} {split} rows each")
     return ", ".join(words)
 
 
-def _without_passwords(values: dict[str, Any]) -> dict[str, Any]:
+def _hide_passwords_in(values: dict[str, Any]) -> dict[str, Any]:
     def hidden(value: Any) -> Any:
         if isinstance(value, list):
             return list(map(hidden, value))

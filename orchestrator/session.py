@@ -1,4 +1,4 @@
-"""One command at work: it holds the job, runs its streams, shows them and logs them."""
+"""A running command: it locks the job, runs its streams, shows their progress and logs them."""
 
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,7 +28,7 @@ from trainers.stream.record import stream_folder
 from trainers.stream.spec import StreamSpec
 
 Shard = tuple[int, int]
-"""Its number from 1, and how many there are."""
+"""A shard's number, counted from 1, and the total number of shards."""
 FLUSH_SECONDS = 1
 PATIENCE_SECONDS = 60
 """How long a finished job waits for a tracking server that is down."""
@@ -40,31 +40,40 @@ NOT_LOGGED = (
 
 @dataclass
 class Outcome:
+    """The result of a command."""
+
     document: dict[str, Any]
     """What `--json` prints."""
     problems: list[str] = field(default_factory=list)
-    """Any makes the command exit 1."""
+    """Error messages. If there are any, the command exits with status 1."""
 
 
 @dataclass
 class _Followed:
+    """A stream with its MLflow run, and the number of its tasks that have been logged."""
+
     stream: Stream
     entry: Entry
     done: int = -1
 
 
 class Session:
+    """Connects a job to its workers, the progress display and MLflow. Use `open_session`."""
+
     def __init__(
         self, planner: Planner, job: Job, root: Entry, stack: ExitStack, shard: Shard | None
     ) -> None:
-        """A shard only trains. Many run at once, perhaps on a disk that SQLite cannot share."""
+        """A session with a `shard` only trains, and does not log to MLflow.
+
+        Many shards run at once, perhaps on a network disk where they cannot safely share SQLite.
+        """
         self.shard = shard
         self.planner, self.job, self.root, self.stack = planner, job, root, stack
         self.workspace, self.store = planner.workspace, planner.workspace.store
         name = digest(job.key, str(self.workspace.folder), shard)
         self.channel = Channel(self.store, name, uuid.uuid4().hex)
         self.earlier = Job.read(self.store, job.key)
-        """The job as the last such command left it."""
+        """The job as the previous command stored it, if this one continues it."""
         self.is_first = not (self.earlier and self.earlier.has_work)
         if self.earlier:
             job.continue_from(self.earlier)
@@ -79,10 +88,14 @@ class Session:
         self.warn_once = cache(warn)
 
     def add_streams(self, keys: Mapping[str, Sequence[str]]) -> None:
-        """Write these into the job's arms. A job only grows: asking for less drops nothing."""
+        """Add stream keys to the job's arms, and store the job.
+
+        Earlier streams are never removed.
+        """
         job = self.job
         with self.workspace.job_files_lock():
-            if self.shard and (stored := Job.read(self.store, job.key)):  # others run meanwhile
+            # Other shards may have changed the stored job.
+            if self.shard and (stored := Job.read(self.store, job.key)):
                 job.continue_from(stored)
                 job.run_id = stored.run_id
             for label, more in keys.items():
@@ -90,7 +103,11 @@ class Session:
             job.write(self.store)
 
     def follow(self, spec: StreamSpec, name: str, parent: Entry | None, **params: Any) -> Stream:
-        """A stream that is shown and logged under `parent`, or as the job's own run."""
+        """Register a stream, so that its progress is shown and logged.
+
+        Its MLflow run is nested under `parent`. Without a parent, it is logged to the job's own
+        run.
+        """
         entry = self.root
         if parent:
             key = digest(parent.id, params, spec.key)
@@ -99,7 +116,10 @@ class Session:
         return self.followed[entry.id].stream
 
     def start(self, streams: int) -> None:
-        """Get ready for so many streams, on Ray unless told otherwise."""
+        """Allocate resources and, unless `--no-ray` is given, start Ray and the workers.
+
+        `streams` is how many streams are about to run. Only the first call has an effect.
+        """
         if self.slots:
             return
         config, alone = self.planner.config, self.job.kind == "run"
@@ -126,11 +146,15 @@ class Session:
         self.tracker.put("the job", partial(open_job, entry=self.root))
 
     def send_tasks(self) -> None:
+        """Write the tasks to the storage, where the workers read them."""
         self.channel.send(self.planner.tasks())
 
     def run(self, streams: Sequence[Stream], title: str, may_fail: bool = False) -> Ends:
-        """Run followed streams to their ends. Those that fail become the job's problems; with
-        `may_fail`, only if their settings are not to blame."""
+        """Run streams that were registered with `follow`, and return how each one ended.
+
+        A stream that fails is added to `problems`. With `may_fail`, only an outage counts as a
+        problem.
+        """
         if left := [stream for stream in streams if not is_finished(stream, self.channel)]:
             self.start(len({s.spec.key for s in left}))
             self.send_tasks()
@@ -144,7 +168,7 @@ class Session:
             self.tick()
 
         names = {stream.id: self.followed[stream.id].entry.name for stream in streams}
-        # Each worker has its next stream waiting, and so never waits while this process logs.
+        # Submit two streams per slot, so that no worker is idle while this process logs.
         ends = launch(streams, self.channel, 2 * self.slots, tick)
         tick(ends)
         for key, end in ends.items():
@@ -153,16 +177,16 @@ class Session:
         return ends
 
     def tick(self) -> None:
-        """Take in what the workers have posted."""
+        """Read the statuses that workers have posted, and update the display and MLflow."""
         statuses = self.channel.statuses()
         for key, status in statuses.items():
             if followed := self.followed.get(key):
                 self.display.stream(key, followed.entry.name, followed.stream.spec.order, status)
                 if status.end or status.done > followed.done:
-                    self._announce(followed, status)
+                    self._print_progress(followed, status)
                     followed.done = status.done
                     self.log(followed.stream, status)
-        # In this process, logging in the middle of a task would count as training time.
+        # Without Ray, logging in the middle of a task would count as training time.
         if self.channel.on_ray or all(s.end or s.phase == "saved" for s in statuses.values()):
             self.tracker.flush(FLUSH_SECONDS)
         if not self.job.run_id and (run_id := self.tracker.run_id(self.root)):
@@ -170,27 +194,36 @@ class Session:
             self.job.write(self.store)
 
     def log(self, stream: Stream, status: Status) -> None:
-        about = {**self._about(stream), "status": status, "private": not self.job.built_in}
+        """Queue an update of the stream's MLflow run."""
+        about = {
+            **self._logging_arguments(stream),
+            "status": status,
+            "private": not self.job.built_in,
+        }
         self.tracker.put(f"stream {stream.id}", partial(log_stream, **about))
 
     def log_model(self, stream: Stream) -> None:
+        """Queue the logging of the stream's final model."""
         private = [] if self.job.built_in else self.planner.tasks()
-        action = partial(log_final_model, **self._about(stream), private=private)
+        action = partial(log_final_model, **self._logging_arguments(stream), private=private)
         self.tracker.put(f"the model of {stream.id}", action)
 
     def run_id(self, stream: Stream) -> str | None:
         return self.tracker.run_id(self.followed[stream.id].entry)
 
     def record_failure(self) -> None:
-        """In the job as it is stored, since this one may be half changed."""
+        """Mark the stored job as failed.
+
+        The job in memory is not written, because it may be half updated.
+        """
         if stored := Job.read(self.store, self.job.key):
             stored.end = "failed"
             stored.write(self.store)
 
-    def _about(self, stream: Stream) -> Mapping[str, Any]:
+    def _logging_arguments(self, stream: Stream) -> Mapping[str, Any]:
         return {"entry": self.followed[stream.id].entry, "store": self.store, "spec": stream.spec}
 
-    def _announce(self, followed: _Followed, status: Status) -> None:
+    def _print_progress(self, followed: _Followed, status: Status) -> None:
         name, spec = followed.entry.name, followed.stream.spec
         if status.end == "failed":
             warn(f"{name} failed. {status.error}")
@@ -210,10 +243,13 @@ class Session:
 def open_session(
     planner: Planner, job: Job, root: Entry, shard: Shard | None = None
 ) -> Iterator[Session]:
-    """However the job ends, no worker goes on and no MLflow run is left running."""
+    """Lock the job and yield its session.
+
+    However the block ends, the workers stop and no MLflow run is left in the state RUNNING.
+    """
     workspace = planner.workspace
     workspace.create()
-    waiting = cache(lambda: warn("Another command is running this very job. Waiting for it."))
+    waiting = cache(lambda: warn("Another command is running the same job. Waiting for it."))
     lock = f"{job.key}.{digest(shard)}" if shard else job.key
     with (workspace.local / "locks").lock(lock, waiting), ExitStack() as stack:
         session = Session(planner, job, root, stack, shard)
@@ -228,16 +264,17 @@ def open_session(
             if not tracker.drain(PATIENCE_SECONDS):
                 session.problems.append(f"{tracker.refusal or ''} {NOT_LOGGED}".strip())
         except BaseException as error:
-            tracker.queue.clear()  # the same command logs it all again
+            tracker.queue.clear()  # Repeating the command logs all of it.
             if tracker.runs:
                 status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
                 tracker.put("the end", partial(close_runs, status=status))
                 with suppress(OutageError):
                     tracker.drain(0)
-            elif isinstance(error, InputError) and session.is_first and not shard:  # never began
+            # The job never began, so leave no trace of it.
+            elif isinstance(error, InputError) and session.is_first and not shard:
                 job.delete(workspace.store)
             if isinstance(error, Exception) and not shard:
-                with suppress(OSError):  # the storage may be what failed
+                with suppress(OSError):  # The storage may be what failed.
                     session.record_failure()
             raise
         finally:

@@ -1,7 +1,9 @@
-"""Methods by orders by seeds, paired: every method meets the same orders and the same shots."""
+"""The `study` command: several methods, each run on the same task orders and seeds.
+
+A seed draws the same shots for every method, so the comparisons are paired.
+"""
 
 import itertools
-import json
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -9,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import search_spaces
-from orchestrator.config import ArmConfig, RunConfig, StudyConfig
+from orchestrator.config import ArmConfig, RunConfig, StudyConfig, default_label
 from orchestrator.display import say, warn
 from orchestrator.dry_run import dry_run
 from orchestrator.grids import add_run_ids, analyse, run_grids
@@ -18,7 +20,6 @@ from orchestrator.pairing import Cell, crossed, orders_of
 from orchestrator.plan import DATA_SETTINGS, Arm, Planner
 from orchestrator.resolved import resolved_arms, resolved_config, subset
 from orchestrator.session import Outcome, open_session
-from orchestrator.statistics import analyse_study
 from orchestrator.statistics.power import warn_if_too_small
 from orchestrator.tracking.jobs import log_summary
 from orchestrator.tracking.runs import Entry
@@ -30,6 +31,7 @@ FILES = (".yaml", ".yml")
 
 
 def study(config: StudyConfig) -> Outcome:
+    """Run or extend the study, after tuning its arms if `--tune` is given, and analyse it."""
     wanted = chosen_arms(config)
     planner = Planner(config, list(wanted.values()))
     cells = crossed(planner.orders(config.orders), planner.seeds(config.seeds))
@@ -39,15 +41,15 @@ def study(config: StudyConfig) -> Outcome:
         from orchestrator.sweep import race, tuning  # imports Optuna
 
         spaces = tuning.plan_spaces(planner, wanted, arms, cells[0])
-    with ExitStack() as turn:
+    with ExitStack() as lock:
         if not config.dry_run:
             planner.workspace.create()
-            turn.enter_context(planner.workspace.job_files_lock())
+            lock.enter_context(planner.workspace.job_files_lock())
         job = _find_job(planner, config, arms, spaces, cells)
         job.config = resolved_config(planner, **resolved_arms(wanted), against=job.against)
         if not config.dry_run:
             _claim(planner, job)
-    planner.tell_notes()
+    planner.print_data_notes()
     ignore_order = {k: arm.kind.isolated and config.protocol == "task" for k, arm in arms.items()}
     notes = warn_if_too_small(ignore_order, cells, job.against)
     if config.dry_run:
@@ -75,13 +77,11 @@ def study(config: StudyConfig) -> Outcome:
         for first, *_ in streams.values():
             session.log_model(first)
         analysis = analyse(session, streams)
-        whole = analysis  # MLflow shows all that the job has run, as its report does
         if sum(map(len, job.arms.values())) > sum(map(len, streams.values())):
-            whole = analyse_study(job.records(session.store), job.against)
             say(f"These runs extend {job.name}. MLflow and the report show the whole study.")
-        files, failed = {"study.json": json.dumps(whole, indent=1)}, bool(session.problems)
-        summary = partial(log_summary, entry=root, files=files, tags={"arms": ", ".join(job.arms)})
-        session.tracker.put("the study", partial(summary, failed=failed))
+        tags, failed = {"arms": ", ".join(job.arms)}, bool(session.problems)
+        summary = partial(log_summary, entry=root, files={}, tags=tags, failed=failed)
+        session.tracker.put("the study", summary)
     add_run_ids(session, analysis, streams)
     for label, method in analysis["methods"].items() if config.tune else ():
         found = job.tuning.get(label, Sweep())
@@ -90,7 +90,7 @@ def study(config: StudyConfig) -> Outcome:
 
 
 def chosen_arms(config: StudyConfig) -> dict[str, ArmConfig]:
-    """`methods`, then `arms`, by label."""
+    """The study's arms by label: first those in `methods`, then the others in `arms`."""
     listed = {k: _from_file(a) if isinstance(a, str) else a for k, a in config.arms.items()}
     arms: dict[str, ArmConfig] = {}
     for name in config.methods:
@@ -104,23 +104,27 @@ def chosen_arms(config: StudyConfig) -> dict[str, ArmConfig]:
 
 
 def _label(name: str, labels: Collection[str]) -> str:
+    """The label for an item of `--methods`, which is a label, a config file or a method."""
     if name in labels:
         return name
-    return Path(name).stem if name.endswith(FILES) else name.rpartition(":")[2].lower()
+    return Path(name).stem if name.endswith(FILES) else default_label(name)
 
 
 def _from_file(path: str) -> ArmConfig:
-    """A config of `run`, such as a sweep's `best.yaml`. The study keeps its own data."""
+    """Read an arm from a config of `run`, such as a sweep's `best.yaml`.
+
+    The file's data options are ignored.
+    """
     run = RunConfig.merge({}, search_spaces.load(path, "config"))
     settings = {name: value for name, value in run.set.items() if name not in DATA_SETTINGS}
     return ArmConfig(method=run.method, preset=run.preset, set=settings, search={})
 
 
 def _claim(planner: Planner, job: Job) -> None:
-    """Write down its precision and what its labels stand for, before any stream is planned.
+    """Store the study's precision and the signatures of its labels, before any stream is planned.
 
-    Commands that start together, as shards do, then agree on the first, and keep other settings
-    under the same label apart.
+    Commands that start together, such as shards, then use one precision, and notice when they give
+    one label different settings.
     """
     stored = Job.read(planner.workspace.store, job.key)
     if not stored:
@@ -138,8 +142,11 @@ def _find_job(
     spaces: Mapping[str, Any],
     cells: list[Cell],
 ) -> Job:
-    """The study that this command begins or extends: the first of its name and its data in which
-    no label stands for other settings."""
+    """Find the study that this command extends, or describe a new one.
+
+    Studies with the same name and data are numbered. The command joins the first in which none of
+    its labels has different settings.
+    """
     labels = ", ".join(arms) if len(arms) < 4 else f"{len(arms)} methods"
     name = config.name or f"study of {config.source or labels} on {planner.title}"
     tasks = tuple(sorted(cells[0][0]))
@@ -153,7 +160,7 @@ def _find_job(
     data = [planner.dataset_at(0).tasks[task].digest for task in tasks]
     identity = "study", name, unnamed, data, config.protocol, source_digest()
     budget = config.tune and (config.tune, config.tune_streams, config.final_streams)
-    signatures[""] = digest(budget)  # tuning is equal, so one study has one budget
+    signatures[""] = digest(budget)  # All arms of a study must have the same tuning budget.
     for number in itertools.count(1):
         earlier = planner.earlier_job(*identity, number)
         known = earlier.signatures if earlier else {}

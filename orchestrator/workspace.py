@@ -1,4 +1,4 @@
-"""The folder that holds MLflow's database and the Optuna studies, and the storage beside it."""
+"""The workspace: the folder with MLflow's database and the Optuna studies, and its storage."""
 
 import errno
 import os
@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 from filelock import FileLock
 
 from orchestrator.config import WorkspaceConfig
-from orchestrator.databases import claim_artifacts, is_read_only, prepare_mlflow, sqlite_uri
+from orchestrator.databases import is_read_only, prepare_mlflow, relocate_artifacts, sqlite_uri
 from orchestrator.launch import slurm
 from orchestrator.passwords import hide_passwords
 from trainers.errors import InputError
@@ -24,10 +24,10 @@ MLFLOW_DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_SKIP_PIP_REQUIREMENTS_CHECK": "true",
-    "MLFLOW_LOGGING_LEVEL": "CRITICAL",  # it logs a traceback for each error that it also raises
+    "MLFLOW_LOGGING_LEVEL": "CRITICAL",  # MLflow logs a traceback for errors that it raises.
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # the tracker retries, without holding up a sweep
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # `Tracker` retries without blocking a sweep.
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
 }
 TRACKING_SCHEMES = ("http", "https", "sqlite", "postgresql", "mysql", "mssql", "databricks")
@@ -35,14 +35,17 @@ STORAGE_SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss", "hdfs")
 
 
 def set_defaults(variables: dict[str, str]) -> None:
-    """Set the environment variables that the user has not."""
+    """Set these environment variables, unless the user has already set them."""
     os.environ.update(variables | dict(os.environ))
 
 
 @dataclass
 class Workspace:
+    """The places where a command keeps its results."""
+
     folder: Path
     storage: str | None = None
+    """Where streams and jobs are stored, if not in `folder`: a shared folder or an S3 address."""
     server: str | None = None
     """A tracking URI, in place of the workspace's own database."""
 
@@ -61,7 +64,7 @@ class Workspace:
 
     @classmethod
     def existing(cls, config: WorkspaceConfig) -> Self:
-        """Raises `InputError` if no command has written there."""
+        """Open a workspace for reading. Raises `InputError` if no command has written to it."""
         workspace = cls.of(config)
         with _using(workspace.store, "read"):
             if not {"jobs", "streams", "mlflow.db"} & set(workspace.store.names()):
@@ -75,24 +78,24 @@ class Workspace:
 
     @property
     def is_served(self) -> bool:
-        """Whether MLflow is a server, which keeps the artifacts itself, and not a database."""
+        """Whether the tracking URI is a server, which stores artifacts itself, or a database."""
         return self.tracking_uri.startswith(("http", "databricks"))
 
     @property
     def options(self) -> list[str]:
-        """Those by which a command finds this workspace from any directory."""
+        """The command-line options that select this workspace from any directory."""
         given = {"--workspace": str(self.folder), "--tracking-uri": self.server}
         given["--storage"] = self.storage and self.store.root
         return [part for name, at in given.items() if at for part in (name, hide_passwords(at))]
 
     def running_jobs(self) -> set[str]:
-        """The keys of those whose lock a command or a shard holds."""
+        """The keys of the jobs whose lock is held by a command or a shard."""
         locks = self.local / "locks"
         names = (name.removesuffix(".lock") for name in locks.names())
         return {name.partition(".")[0] for name in names if locks.is_locked(name)}
 
     def create(self) -> None:
-        """Raise `InputError` unless the workspace and the storage can be written."""
+        """Create the workspace and the storage. Raises `InputError` if either cannot be written."""
         for store in self.local, self.store:
             name = f"probe-{uuid.uuid4().hex}"
             with _using(store, "write to"):
@@ -100,7 +103,10 @@ class Workspace:
                 store.delete(name)
 
     def client(self) -> Any:
-        """An `MlflowClient`. A new database's tables must be made by one process alone."""
+        """Return an `MlflowClient`.
+
+        A lock makes sure that only one process creates a new database.
+        """
         from mlflow import MlflowClient
         from sqlalchemy.exc import NoSuchModuleError
 
@@ -114,16 +120,19 @@ class Workspace:
                 uri = hide_passwords(self.tracking_uri)
                 raise InputError(f"Install the database driver for {uri}. {error}.") from error
             if not self.server and not is_read_only(self.database):
-                claim_artifacts(self.database, self.artifacts)
+                relocate_artifacts(self.database, self.artifacts)
             return client
 
     def job_files_lock(self) -> AbstractContextManager[None]:
-        """For the moment in which a command changes a job that others may be changing too."""
+        """A lock to hold briefly while changing a job that other commands may change too."""
         return (self.local / "locks").lock("jobs")
 
     @contextmanager
     def setup_lock(self) -> Iterator[None]:
-        """One who may only read the workspace sets nothing up, and needs no lock."""
+        """A lock for setting MLflow up.
+
+        It is skipped in a read-only workspace, where nothing is set up.
+        """
         with ExitStack() as stack:
             try:
                 stack.enter_context(FileLock(self.folder / "locks" / "mlflow.lock"))
@@ -133,10 +142,12 @@ class Workspace:
             yield
 
     def salt(self, key: str, fresh: bool, keep: bool = True) -> str:
-        """What sets a job apart since its last `--fresh`, so that it too can be continued.
+        """Return the random string that distinguishes a job's latest `--fresh` run, or "" if it has
+        none.
 
-        Each `--fresh` leaves a file `KEY.NUMBER.SALT` beside the jobs. Only its name is read.
-        A Slurm job that is requeued continues the run that it began.
+        With `fresh`, a new salt is drawn. If `keep` is true, it is stored as the name of a file
+        `fresh/KEY.NUMBER.SALT`, so that later commands continue that run. A requeued Slurm job
+        keeps the salt that it drew the first time.
         """
         marks = self.store / "fresh"
         with _using(self.store, "read"):
@@ -153,6 +164,7 @@ class Workspace:
 
 @contextmanager
 def _using(store: Store, action: str) -> Iterator[None]:
+    """Turn a failure to use the storage into an `InputError`."""
     try:
         yield
     except (OSError, ValueError) as error:
@@ -164,7 +176,7 @@ def _store(place: str) -> Store:
     root = place.removeprefix("file://")
     if "://" not in root:
         return Store(str(Path(root).expanduser().resolve()))
-    if "@" in root or hide_passwords(root) != root:  # it is logged, and printed in errors
+    if "@" in root or hide_passwords(root) != root:  # The URI is logged, and shown in errors.
         raise InputError("Give the storage's credentials in the environment, not in its URI.")
     if root.partition("://")[0] not in STORAGE_SCHEMES:
         raise InputError(f"--storage takes a folder or an s3:// address, not {root}.")
@@ -175,7 +187,8 @@ def _tracking_uri(server: str) -> str:
     scheme = urlsplit(server).scheme or server
     if scheme.partition("+")[0] not in TRACKING_SCHEMES:
         raise InputError("--tracking-uri must be a URL, such as http://127.0.0.1:5000.")
-    # In a message, an address ends at a space, and the rest of a password would show.
+    # Encode spaces: `hide_passwords` takes a URL to end at a space, and would show the rest of the
+    # password.
     credentials, at, place = server.rpartition("@")
     return credentials.replace(" ", "%20") + at + place
 

@@ -42,12 +42,13 @@ def dump(options: dict[str, Any]) -> str:
 
 
 def built_in(kind: Kind) -> dict[str, Path]:
+    """The built-in files of this kind, by name."""
     files = FOLDERS[kind].glob("*.yaml") if kind in FOLDERS else ()
     return {file.stem: file for file in sorted(files)}
 
 
 def load(reference: str, kind: Kind) -> dict[str, Any]:
-    """The options in a YAML file, or in a built-in one by its name."""
+    """Read the options from a YAML file, or from the built-in file of that name."""
     file, known = Path(reference).expanduser(), built_in(kind)
     if not file.is_file():
         if not known or file.suffix or len(file.parts) > 1:
@@ -65,6 +66,7 @@ def load(reference: str, kind: Kind) -> dict[str, Any]:
 
 
 def _parsed(file: Path) -> Any:
+    """Parse a YAML file, after checking that it is not large enough to stall the parser."""
     if file.stat().st_size > FILE_BYTES:
         raise InputError(f"over the limit of {FILE_BYTES:,} bytes.")
     check_structure(content := file.read_bytes())

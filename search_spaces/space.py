@@ -15,12 +15,15 @@ Settings = dict[str, Any]
 
 
 class Dimension(Options):
+    """The values to try for one setting: a list of `choices`, or a range from `low` to `high`."""
+
     choices: tuple[Value, ...] = ()
     low: float | None = None
     high: float | None = None
     log: bool = False
     step: float | None = None
     when: dict[str, Value | list[Value]] = Field(default_factory=dict)
+    """The values that other settings must have for this one to be searched."""
 
     @model_validator(mode="after")
     def _choices_or_range(self) -> Self:
@@ -42,10 +45,10 @@ class Dimension(Options):
     def conditions(self) -> dict[str, list[Value]]:
         return {key: item if isinstance(item, list) else [item] for key, item in self.when.items()}
 
-    def draw(self, trial: BaseTrial, name: str, whole: bool) -> Value:
+    def draw(self, trial: BaseTrial, name: str, is_integer: bool) -> Value:
         if self.low is None or self.high is None:
             return trial.suggest_categorical(name, self.choices)
-        if whole:
+        if is_integer:
             step = max(1, round(self.step or 1))
             return trial.suggest_int(name, int(self.low), int(self.high), step=step, log=self.log)
         return trial.suggest_float(name, self.low, self.high, step=self.step, log=self.log)
@@ -64,14 +67,18 @@ class Candidate:
     """A method that a space may choose."""
 
     kind: type[Options]
+    """The method's settings class."""
     defaults: Settings
     """Its settings before the search."""
     fixed: frozenset[str] = frozenset()
-    """Those that the user has set, which are not searched."""
+    """The settings that the user has set, which are not searched."""
 
 
 class Space:
-    """A dimension is named `setting`, for all methods that have it, or `method.setting`."""
+    """The dimensions to search, over one or more methods.
+
+    A dimension named `setting` applies to all methods that have it, and `method.setting` to one.
+    """
 
     def __init__(self, search: Mapping[str, Any], methods: Mapping[str, Candidate]) -> None:
         if not search and len(methods) < 2:
@@ -99,16 +106,19 @@ class Space:
         return {
             name: dimension.model_dump(mode="json")
             for method in self.methods
-            for name, dimension in self._of(method)
+            for name, dimension in self._dimensions_of(method)
         }
 
     def draw(self, trial: BaseTrial) -> tuple[str, Settings]:
-        """A method, and values for its searched settings. A trial keeps those that it has."""
+        """Draw a method, and values for its searched settings.
+
+        Values that the trial already has are kept.
+        """
         names = list(self.methods)
         method = trial.suggest_categorical("method", names) if len(names) > 1 else names[0]
         fields = self.methods[method].kind.model_fields
         drawn: Settings = {}
-        for name, dimension in self._of(method):
+        for name, dimension in self._dimensions_of(method):
             known = self.methods[method].defaults | drawn | {"method": method}
             if all(known.get(key) in values for key, values in dimension.conditions.items()):
                 kind = fields[_setting(name)].annotation
@@ -116,32 +126,38 @@ class Space:
         return method, drawn
 
     def defaults(self, method: str) -> Settings:
-        """The trial that is a method's defaults, as far as the space contains them."""
+        """The trial parameters for a method's defaults. Defaults outside the space are left out."""
         values = self.methods[method].defaults
-        point = {n: values[_setting(n)] for n, d in self._of(method) if values[_setting(n)] in d}
+        point = {
+            n: values[_setting(n)]
+            for n, d in self._dimensions_of(method)
+            if values[_setting(n)] in d
+        }
         return point | ({"method": method} if len(self.methods) > 1 else {})
 
     def edges(self) -> Iterator[tuple[str, Settings]]:
-        """Each choice and each end of a range, for checking a space before it is searched."""
+        """Yield settings with each choice and each end of each range, for validation."""
         for method, candidate in self.methods.items():
-            for name, dimension in self._of(method):
+            for name, dimension in self._dimensions_of(method):
                 conditions = dimension.conditions
                 if method in conditions.pop("method", [method]):
                     own = {k: v for k, v in conditions.items() if k in candidate.defaults}
                     given = {key: values[0] for key, values in own.items()}
-                    for key, values in own.items():  # a misspelt one would never hold
+                    # Check conditions too: a misspelt one never holds.
+                    for key, values in own.items():
                         yield from ((method, given | {key: value}) for value in values[1:])
                     for value in dimension.choices or (dimension.low, dimension.high):
                         yield method, given | {_setting(name): value}
 
-    def _of(self, method: str) -> Iterator[tuple[str, Dimension]]:
+    def _dimensions_of(self, method: str) -> Iterator[tuple[str, Dimension]]:
+        """The dimensions that apply to a method. `method.setting` takes the place of `setting`."""
         candidate = self.methods[method]
         for name, dimension in self.dimensions.items():
             key = _setting(name)
             own = f"{method}.{key}"
-            if key in candidate.defaults and key not in candidate.fixed:  # noqa: SIM102
-                if name == (own if own in self.dimensions else key):
-                    yield name, dimension
+            is_searched = key in candidate.defaults and key not in candidate.fixed
+            if is_searched and name == (own if own in self.dimensions else key):
+                yield name, dimension
 
 
 def _setting(name: str) -> str:

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # One command on a share of one node, as docs/slurm.md describes. In an array, each task trains
-# one shard of a study, and a last job without --array logs and reports the whole:
+# one shard of a study, and a last job without --array logs and reports the whole study:
 #   shards=$(sbatch --parsable --array 1-20 slurm/array.sbatch study ple-table-4)
 #   sbatch --dependency afterany:$shards slurm/array.sbatch study ple-table-4
 #SBATCH --job-name=everlearn --nodes=1 --ntasks=1 --cpus-per-task=2 --mem=8G
@@ -15,4 +15,4 @@ fi
 # Near the time limit, the job goes back into the queue, and later continues from its checkpoints.
 trap '((${SLURM_RESTART_COUNT:-0} < 20)) && scontrol requeue "$SLURM_JOB_ID" || true' USR1
 everlearn "$@" &
-wait $! || wait $!
+wait $! || wait $! # The signal interrupts the first wait.

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # One command on a Ray cluster of whole nodes, as docs/slurm.md describes:
 #   sbatch --nodes 4 --gpus-per-node 4 slurm/cluster.sbatch sweep ple --benchmark cfid-5
-# The nodes must be exclusive: in the end, Ray stops all of your Ray processes on them.
+# The nodes must be exclusive: when the command ends, Ray stops all of your Ray processes on them.
 #SBATCH --job-name=everlearn --exclusive --mem=0 --ntasks-per-node=1
 #SBATCH --requeue --open-mode=append --signal=B:USR1@120
 set -euo pipefail
@@ -18,5 +18,5 @@ trap '((${SLURM_RESTART_COUNT:-0} < 20)) && scontrol requeue "$SLURM_JOB_ID" || 
 srun --cpus-per-task "$SLURM_CPUS_ON_NODE" \
   ray symmetric-run --address "$head" --min-nodes "$SLURM_JOB_NUM_NODES" "${resources[@]}" --include-dashboard=false \
   -- bash -c 'touch "$0" && exec everlearn "$@"' "$began" "$@" --address "$head" &
-wait $! || wait $!
+wait $! || wait $! # The signal interrupts the first wait.
 rm "$began" # symmetric-run exits 0 even if Ray never started

@@ -1,4 +1,4 @@
-"""What a command and its workers share: the storage, and small files in it to talk through."""
+"""Communication between a command and its workers, through small files in the shared storage."""
 
 import json
 from collections.abc import Iterable
@@ -26,29 +26,33 @@ class Stop(BaseException):
 
 @dataclass(frozen=True)
 class Stream:
+    """A stream to run."""
+
     id: str
     """Unique in its job. Two trials or arms with equal settings share a spec, but not an id."""
     spec: StreamSpec
     needs_weights: bool = False
-    """If it has finished but its weights were deleted, it is trained again."""
+    """Whether to train it again if it has finished but its weights were deleted."""
 
 
 class Status(BaseModel):
+    """A stream's progress, as its worker posts it."""
+
     end: End | None = None
     done: int = 0
-    """Tasks learned."""
+    """The number of tasks learned."""
     phase: str = "starting"
     step: int = 0
     steps: int = 0
     error: str | None = None
     outage: bool = False
-    """The error lay in the surroundings, not in the settings."""
+    """Whether the error was caused by the environment, and not by the settings."""
     device: str | None = None
 
 
 @dataclass(frozen=True)
 class Resources:
-    """Those of one stream."""
+    """The CPUs and GPUs of one stream."""
 
     cpus: int = 1
     gpus: float = 0
@@ -56,11 +60,16 @@ class Resources:
 
 @dataclass(frozen=True)
 class Channel:
+    """Passes tasks and stop requests to workers, and their statuses back to the command."""
+
     store: Store
     name: str
-    """The same whenever a command is continued, so that it clears up after the last attempt."""
+    """The name of its folder. A continued command uses the same one, and clears the old files."""
     token: str
-    """Particular to this attempt. A worker that finds another, or none, stops."""
+    """A random string for this attempt.
+
+    A worker stops if the stored token differs or is missing.
+    """
     resources: Resources = Resources()
     queue: Any = None
     """The `StreamQueue` that workers on Ray take streams from. None without Ray."""
@@ -73,13 +82,16 @@ class Channel:
 
     @property
     def live(self) -> Store:
+        """The folder of the token, the statuses and the stop requests."""
         return self.store / "live" / self.name
 
     def open(self) -> None:
+        """Clear the files of any earlier attempt, and store the token."""
         self.close()
         self.live.write_json("token", self.token)
 
     def close(self) -> None:
+        """Delete the token, which stops all workers, and then the other files."""
         self.live.delete("token")
         for name in self.live.names():
             self.live.delete(name)
@@ -87,7 +99,7 @@ class Channel:
     def check(self, node: str) -> None:
         """Raise `InputError` if this machine does not see what the command wrote."""
         with suppress(OSError):
-            if self._is_current():
+            if self._token_matches():
                 return
         raise InputError(
             f"The node {node} cannot see the storage {self.store.root}, so nothing was trained "
@@ -95,10 +107,12 @@ class Channel:
         )
 
     def stop(self, stream: Stream) -> None:
+        """Ask the stream's worker to stop."""
         self.live.write(f"{stream.id}.stop", b"")
 
     def is_wanted(self, stream: Stream) -> bool:
-        return self._is_current() and not self.live.exists(f"{stream.id}.stop")
+        """Whether the command is still running, and has not asked the stream to stop."""
+        return self._token_matches() and not self.live.exists(f"{stream.id}.stop")
 
     def post(self, stream: Stream, status: Status) -> None:
         self.live.write_json(f"{stream.id}.json", status.model_dump())
@@ -107,7 +121,10 @@ class Channel:
         return self.live.load_if_whole(f"{name}.json", Status.model_validate_json)
 
     def statuses(self) -> dict[str, Status]:
-        """By stream id. An end is given once."""
+        """Read all statuses, by stream id.
+
+        A final status is deleted, so it is returned only once.
+        """
         names = [name.removesuffix(".json") for name in self.live.names() if name.endswith(".json")]
         found = {name: status for name in names if (status := self.status(name))}
         for name, status in found.items():
@@ -117,20 +134,25 @@ class Channel:
         return found
 
     def send(self, tasks: Iterable[Task]) -> None:
+        """Write the tasks to the storage as Parquet, unless they are already there."""
         for task in tasks:
-            name = _file(task.name, task.digest)
+            name = _task_file(task.name, task.digest)
             if self.store.load_if_whole(name, task_from_bytes) is None:
                 self.store.write(name, task_to_bytes(task))
 
     def tasks(self, spec: StreamSpec) -> dict[str, Task]:
-        return {name: self._task(_file(name, held)) for name, held in spec.data.items()}
+        """Read a stream's tasks from the storage."""
+        return {
+            name: self._task(_task_file(name, data_digest))
+            for name, data_digest in spec.data.items()
+        }
 
     def _task(self, file: str) -> Task:
         if (task := self.store.load(file, task_from_bytes)) is None:
             raise InputError(f"{self.store.path(file)} is missing.")
         return task
 
-    def _is_current(self) -> bool:
+    def _token_matches(self) -> bool:
         return self.live.load_if_whole("token", json.loads) == self.token
 
 
@@ -138,5 +160,5 @@ def read_record(store: Store, spec: StreamSpec) -> Record | None:
     return stored_record(store, spec.key)
 
 
-def _file(name: str, held: str) -> str:
-    return f"tasks/{digest(name, held)}.parquet"
+def _task_file(name: str, data_digest: str) -> str:
+    return f"tasks/{digest(name, data_digest)}.parquet"

@@ -1,4 +1,4 @@
-"""Starting Ray on this machine, on loopback alone, or joining a cluster."""
+"""Starts Ray on this machine, listening on loopback only, or joins a cluster."""
 
 import contextlib
 import importlib
@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from orchestrator import INSTALLED_AT
 from orchestrator.launch import janitor
 from orchestrator.workspace import set_defaults
 from trainers.errors import InputError
@@ -22,18 +23,22 @@ from trainers.models import gpus
 RAY_DEFAULTS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled:",
-    "RAY_ENABLE_AUTO_CONNECT": "0",  # or a thread that outlives the session would start a new Ray
+    # Otherwise a thread that outlives the session would start a new Ray.
+    "RAY_ENABLE_AUTO_CONNECT": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1",
-    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # every task is checkpointed, warning or not
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # Every task is checkpointed anyway.
     "RAY_TRAIN_METRICS_ENABLED": "0",
 }
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 """Despite its name, this is what keeps Ray on Linux from listening on every interface."""
 FORWARDED = ("HF_HUB_DISABLE_TELEMETRY", "HF_UPDATE_DOWNLOAD_COUNTS")
-INSTALLED_AT = str(Path(__file__).parents[2])
+"""The environment variables that are passed on to a cluster's workers."""
 JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
-LONGEST_TEMP_DIR = 35
-"""In bytes. Ray adds up to 68 for a socket, whose path may have 107 on Linux and 103 on macOS."""
+MAX_TEMP_DIR_BYTES = 35
+"""The longest path for Ray's temporary folder.
+
+Ray adds up to 68 bytes for a socket, whose path may have 107 on Linux and 103 on macOS.
+"""
 SHORT_TEMP_DIRS = ("/tmp", "/var/tmp", "/dev/shm")
 
 
@@ -50,9 +55,10 @@ def configure(address: str | None) -> None:
 
 @contextlib.contextmanager
 def connect(address: str | None, home: Path, modules: Iterable[str] = ()) -> Iterator[None]:
-    """Use the cluster at `address`, or one of our own. Users' `modules` are sent to its nodes.
+    """Join the cluster at `address` or, if there is none, start a local Ray.
 
-    `home` is a folder of ours that stands in for the working and the home directory.
+    The user's `modules` are sent to the cluster's nodes. Ray starts with the folder `home` as its
+    working directory and, if it is local, as its home directory.
     """
     if address:
         _check(address)
@@ -66,23 +72,24 @@ def connect(address: str | None, home: Path, modules: Iterable[str] = ()) -> Ite
         else:
             _start(home, stack.enter_context(_temp_dir()))
             end_on_kill()
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has set its own
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # Replace Ray's handler.
         yield
-        ray.shutdown()  # not after an error: threads may still be inside Ray, and would crash
+        # This is skipped after an error, when threads may still be using Ray and would crash.
+        ray.shutdown()
 
 
 @contextlib.contextmanager
 def _temp_dir() -> Iterator[Path]:
-    """The folder for Ray's logs and sockets. If its path is too long, a short link to it."""
+    """Yield the folder for Ray's logs and sockets, through a short link if its path is too long."""
     folder = Path(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()).absolute()
-    if len(os.fsencode(folder)) <= LONGEST_TEMP_DIR:
+    if len(os.fsencode(folder)) <= MAX_TEMP_DIR_BYTES:
         yield folder / "ray"
         return
     writable = [short for short in SHORT_TEMP_DIRS if os.access(short, os.W_OK)]
     if not writable:
         raise InputError(
             f"The path {folder} is too long for Ray's sockets, and /tmp cannot be written. "
-            f"Set RAY_TMPDIR to a folder whose path has at most {LONGEST_TEMP_DIR} characters."
+            f"Set RAY_TMPDIR to a folder whose path has at most {MAX_TEMP_DIR_BYTES} characters."
         )
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=writable[0]) as short:
@@ -94,11 +101,12 @@ def _temp_dir() -> Iterator[Path]:
 def _start(home: Path, temp_dir: Path) -> None:
     import joblib
 
-    # A head node asks the cloud's metadata address where it is, unless its home has this file.
+    # Without this file in its home, a head node queries the cloud's metadata address.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     environment = {"env_vars": {"HOME": str(Path.home())}}
     set_defaults({"PYTHONUSERBASE": site.getuserbase(), "RAY_AUTH_TOKEN": secrets.token_hex(32)})
-    # Ray's own counts ignore the affinity, round half a core down to none, and include every GPU.
+    # Count the resources here. Ray would ignore CPU affinity, round half a core down to none, and
+    # include unusable GPUs.
     devices = gpus.visible_devices()
     options = {"num_cpus": joblib.cpu_count(), "num_gpus": len(devices), "_temp_dir": str(temp_dir)}
     visible = {"CUDA_VISIBLE_DEVICES": ",".join(devices)} if gpus.problems() else {}
@@ -139,10 +147,11 @@ def _join(address: str, home: Path, modules: Iterable[str]) -> None:
 def _init(address: str, home: Path, environment: dict[str, Any], **options: Any) -> None:
     import ray
 
-    # A user may keep a `trainers` where workers look first: the directory that Ray started in,
-    # or the working directory of a Ray job.
+    # Workers look for modules first in the directory that Ray started in, or in a Ray job's working
+    # directory. A user's own `trainers` package there must not hide ours.
     first = [INSTALLED_AT] if JOB_CONFIG in os.environ else []
-    # Ray refuses a key that the job sets too. Ours may win, as they include the job's values.
+    # Ray refuses a key that the Ray job also sets. Overriding is safe, because our values include
+    # the job's.
     os.environ["RAY_OVERRIDE_JOB_RUNTIME_ENV"] = "1"
     with contextlib.chdir(home):
         ray.init(
@@ -161,7 +170,7 @@ def _job_environment() -> dict[str, Any]:
 
 
 def _check(address: str) -> None:
-    """Ray itself would keep trying a wrong address for minutes."""
+    """Raise `InputError` at once for a wrong address, which Ray would keep trying for minutes."""
     if address == "auto":
         return
     host, _, port = address.rpartition(":")

@@ -1,6 +1,7 @@
-"""Leaving no process behind, even after a `kill -9`, when Ray's agents would stay for a minute.
+"""Ends a command's child processes when the command ends, even if it is killed with SIGKILL.
 
-As a script, it ends the given processes once its input closes, as it does when the command dies.
+Ray's agents would otherwise stay for a minute. Run as a script, this file is the watchdog: it kills
+the given processes when its standard input closes, which happens when the command dies.
 """
 
 import subprocess
@@ -13,9 +14,10 @@ import psutil
 
 @contextmanager
 def ending_children() -> Iterator[Callable[[], None]]:
-    """End the processes started in this block when it ends.
+    """Kill the processes started in this block when the block ends.
 
-    Call what it yields once they are up, and they end when this process is killed too.
+    It yields a function. Call that once the processes are running, and they are also killed if this
+    process is.
     """
     earlier = set(psutil.Process().children())
 
@@ -23,9 +25,10 @@ def ending_children() -> Iterator[Callable[[], None]]:
         return set(psutil.Process().children()) - earlier
 
     def end_on_kill() -> None:
-        command = [sys.executable, "-P", __file__, *(str(each.pid) for each in _family(started()))]
-        keeper = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
-        stack.enter_context(keeper)
+        pids = [str(each.pid) for each in _with_descendants(started())]
+        command = [sys.executable, "-P", __file__, *pids]
+        watchdog = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+        stack.enter_context(watchdog)
 
     with ExitStack() as stack:
         try:
@@ -34,7 +37,7 @@ def ending_children() -> Iterator[Callable[[], None]]:
             _end(started())
 
 
-def _family(processes: Iterable[psutil.Process]) -> list[psutil.Process]:
+def _with_descendants(processes: Iterable[psutil.Process]) -> list[psutil.Process]:
     found = []
     for process in processes:
         with suppress(psutil.Error):
@@ -43,7 +46,7 @@ def _family(processes: Iterable[psutil.Process]) -> list[psutil.Process]:
 
 
 def _end(processes: Iterable[psutil.Process]) -> None:
-    for process in _family(processes):
+    for process in _with_descendants(processes):
         with suppress(psutil.Error):
             process.kill()
 

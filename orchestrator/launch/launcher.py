@@ -1,4 +1,4 @@
-"""The launcher of `run`, `study` and every trial of `sweep`."""
+"""Runs a list of streams, in this process or on Ray. `run`, `study` and every trial use it."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -11,15 +11,17 @@ from trainers.stream.record import stream_folder
 
 TICK_SECONDS = 0.5
 Ends = dict[str, Status]
+"""The final status of each stream, by its id."""
 
 
 def launch(
-    streams: Sequence[Stream], channel: Channel, lanes: int, tick: Callable[[Ends], None]
+    streams: Sequence[Stream], channel: Channel, max_streams: int, tick: Callable[[Ends], None]
 ) -> Ends:
-    """Run the unfinished streams in turn, `lanes` at a time, and return how each one ended.
+    """Run the unfinished streams in order, and return how each one ended.
 
-    `tick` is called about twice a second, and before another stream starts, with the ends so far.
-    If it raises `Stop`, running streams are stopped and waited for, and the rest never start.
+    On Ray, up to `max_streams` are submitted at a time. `tick` is called with the ends so far,
+    about twice a second and before another stream starts. If it raises `Stop`, running streams are
+    stopped and waited for, and the rest never start.
     """
     ends: Ends = {}
 
@@ -35,7 +37,7 @@ def launch(
             waiting.append(stream)
     with suppress(Stop):
         if channel.on_ray:
-            _on_ray(waiting, channel, lanes, lambda: tick(ends), end)
+            _on_ray(waiting, channel, max_streams, lambda: tick(ends), end)
         while waiting:
             tick(ends)
             stream, status = waiting.popleft(), Status(end="stopped")
@@ -47,7 +49,7 @@ def launch(
 
 
 def is_finished(stream: Stream, channel: Channel) -> bool:
-    """A stream whose weights are damaged is not: training it again mends them."""
+    """Whether the stream needs no more training. One with damaged weights must be trained again."""
     if (record := read_record(channel.store, stream.spec)) and record.finished:
         with suppress(DamagedError):
             folder = stream_folder(channel.store, record.key)
@@ -58,7 +60,7 @@ def is_finished(stream: Stream, channel: Channel) -> bool:
 def _on_ray(
     waiting: deque[Stream],
     channel: Channel,
-    lanes: int,
+    max_streams: int,
     tick: Callable[[], None],
     end: Callable[[Stream, Status], None],
 ) -> None:
@@ -75,7 +77,7 @@ def _on_ray(
 
     try:
         while waiting or submitted:
-            while waiting and len(submitted) < lanes:
+            while waiting and len(submitted) < max_streams:
                 stream = waiting.popleft()
                 submitted[channel.queue.run.remote(stream)] = stream
             collect(TICK_SECONDS)

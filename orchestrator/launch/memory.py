@@ -9,7 +9,10 @@ MEMBERSHIPS = Path("/proc/self/cgroup")
 
 
 def memory_limit() -> float:
-    """In bytes. Ray reads the limit of one cgroup, v1 or v2, and any enclosing one may be lower."""
+    """The lowest of the memory limits of Slurm and of this process's cgroups, in bytes.
+
+    Ray reads the limit of only one cgroup, and an enclosing cgroup may have a lower one.
+    """
     configure(None)
     from ray._common.utils import get_system_memory
 
@@ -24,7 +27,7 @@ def memory_limit() -> float:
 
 
 def _cgroups() -> set[PurePosixPath]:
-    """Those that hold this process. A container sees its own as the root."""
+    """The cgroups that contain this process. A container sees its own cgroup as the root."""
     groups = {PurePosixPath("/")}
     for line in MEMBERSHIPS.read_text().splitlines() if MEMBERSHIPS.exists() else ():
         _, controllers, path = line.split(":", 2)

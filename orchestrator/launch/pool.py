@@ -1,4 +1,4 @@
-"""Warm workers: a Ray Train run for each slot, whose one worker takes stream after stream."""
+"""A pool of long-lived workers. Each slot is a Ray Train run whose worker takes queued streams."""
 
 import logging
 import tempfile
@@ -21,21 +21,24 @@ from orchestrator.launch.resources import ON_HEAD
 from orchestrator.launch.worker import serve
 from trainers.stream.record import stream_folder
 
-MOST_DEATHS = 3
-"""Of workers on one task. A stream that keeps advancing may be pre-empted any number of times."""
-MOST_CALLS = 100_000
-"""That may wait in the queue at once: one for each submitted stream, and two for each slot."""
+MAX_DEATHS = 3
+"""How many workers may die on one task before its stream fails.
+
+A stream that keeps advancing may be preempted any number of times.
+"""
+MAX_PENDING_CALLS = 100_000
+"""How many calls may wait in the queue actor: one per submitted stream, and two per slot."""
 
 
 @contextmanager
 def worker_pool(channel: Channel, slots: int, eager: int) -> Iterator[Any]:
-    """Yields the `StreamQueue`. So many `eager` slots start their workers at once, and the others
-    when there is work for one more.
+    """Start a pool with this many `slots`, and yield its `StreamQueue`.
 
-    After an error nothing is waited for: the command's end is that of all its Ray actors.
+    The first `eager` slots start their workers at once, and the others when there is work for them.
+    After an error nothing is waited for, because Ray ends all of a command's actors when it exits.
     """
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
-    options: Any = {"num_cpus": 0, "resources": ON_HEAD, "max_concurrency": MOST_CALLS}
+    options: Any = {"num_cpus": 0, "resources": ON_HEAD, "max_concurrency": MAX_PENDING_CALLS}
     queue = ray.remote(**options)(StreamQueue).remote()
     pool = _Pool(channel, queue)
     threads = [
@@ -51,13 +54,17 @@ def worker_pool(channel: Channel, slots: int, eager: int) -> Iterator[Any]:
 
 @dataclass
 class _Pool:
+    """Starts workers on demand, and retries or fails the streams of those that die."""
+
     channel: Channel
     queue: Any
     deaths: dict[tuple[str, int], int] = field(default_factory=dict)
-    """By stream, and the number of tasks that it had learned."""
+    """The number of worker deaths, by (stream id, tasks learned)."""
 
     def run_slot(self, eager: bool) -> None:
-        with suppress(ray.exceptions.RayError):  # the queue is gone, which its callers hear too
+        """Run one worker after another in this slot, until the queue closes."""
+        # The queue has died. Its other callers get the error too.
+        with suppress(ray.exceptions.RayError):
             while ray.get(self.queue.wait_for_demand.remote(name := uuid.uuid4().hex, eager)):
                 self._run_worker(name)
                 eager = False
@@ -68,10 +75,10 @@ class _Pool:
             self._fit(name)
         except Exception as raised:
             error = raised
-        stream, reservation = ray.get(self.queue.leave.remote(name, error is not None))
-        if error and reservation:  # Ray would keep it until the job ends
+        stream, placement_group = ray.get(self.queue.leave.remote(name, error is not None))
+        if error and placement_group:  # Ray would hold its resources until the job ends.
             ray.util.remove_placement_group(
-                PlacementGroup(ray.PlacementGroupID.from_hex(reservation))
+                PlacementGroup(ray.PlacementGroupID.from_hex(placement_group))
             )
         if not stream:
             return
@@ -85,7 +92,7 @@ class _Pool:
             self.queue.finish.remote(stream.id, result)
 
     def _after_death(self, stream: Stream, error: Exception | None) -> Status | Exception | None:
-        """How the stream ends. None if it is to go on from its checkpoint."""
+        """The result of a stream whose worker died, or None to continue it from its checkpoint."""
         if error and not isinstance(error, TrainingFailedError | ray.exceptions.RayError):
             return error
         if not self.channel.is_wanted(stream):
@@ -93,7 +100,7 @@ class _Pool:
         record = read_record(self.channel.store, stream.spec)
         place = stream.id, len(record.stages) if record else 0
         deaths = self.deaths[place] = self.deaths.get(place, 0) + 1
-        if deaths < MOST_DEATHS:
+        if deaths < MAX_DEATHS:
             return None
         stream_folder(self.channel.store, stream.spec.key).write("error.txt", str(error).encode())
         message = f"Its worker died {deaths} times on one task, perhaps out of memory."
@@ -105,35 +112,43 @@ class _Pool:
         channel, queue = self.channel, self.queue
         cpus, gpus = channel.resources.cpus, channel.resources.gpus
         resources = {"CPU": cpus, "GPU": gpus} if gpus else {"CPU": cpus}
-        with tempfile.TemporaryDirectory() as folder:  # checkpoints go to the job's storage instead
+        # Ray Train needs a folder, but checkpoints go to the job's storage.
+        with tempfile.TemporaryDirectory() as folder:
             _Trainer(
                 lambda: serve(name, queue, channel),
                 scaling_config=ScalingConfig(use_gpu=gpus > 0, resources_per_worker=resources),
-                run_config=RunConfig(f"worker-{name}", folder, callbacks=[_Enrol(name, queue)]),
+                run_config=RunConfig(
+                    f"worker-{name}", folder, callbacks=[_RegisterController(name, queue)]
+                ),
             ).fit()
 
 
 @dataclass
-class _Enrol(ControllerCallback):
-    """Gives the queue the run's controller, which is the only way to end a run that has no node."""
+class _RegisterController(ControllerCallback):
+    """Registers the run's controller with the queue.
+
+    Killing the controller is the only way to end a run that is still waiting for a node.
+    """
 
     name: str
     queue: Any
 
     def after_controller_start(self, train_run_context: Any) -> None:
-        self.queue.enrol.remote(self.name, ray.get_runtime_context().current_actor)
+        self.queue.register_controller.remote(self.name, ray.get_runtime_context().current_actor)
 
 
 class _NoDatasets(WorkerGroupCallback):
+    """Replaces Ray Data's callback, and gives the workers no data sets."""
+
     def before_init_train_context(self, workers: list[Any]) -> dict[str, list[None]]:
         return {"dataset_shard_provider": [None] * len(workers)}
 
 
 class _Trainer(DataParallelTrainer):
-    """Without two service processes a run, each seconds to start, that a stream has no use for.
+    """Ray Train's trainer without two helper processes, which take seconds to start for each run.
 
-    One serves Ray Data. The other frees a dead run's resources, but only where the dashboard
-    runs: the pool does it anywhere.
+    One serves Ray Data, which streams do not use. The other frees a dead run's resources, but only
+    where the dashboard runs, so `_Pool` does that itself.
     """
 
     def _create_default_callbacks(self) -> list[Any]:

@@ -1,4 +1,4 @@
-"""What `--precision auto` means for a job: bfloat16 if all its workers have instructions for it."""
+"""Resolves `--precision auto`: bfloat16 if all of a job's workers support it, or else float32."""
 
 from orchestrator.config import JobConfig
 from orchestrator.launch import resources
@@ -9,11 +9,11 @@ from trainers.options import Precision
 
 
 def choose_precision(config: JobConfig, workspace: Workspace) -> Precision | None:
-    """None in a dry run for a cluster, which is not contacted."""
+    """The job's precision. It is None in a dry run for a cluster, which is not contacted."""
     if config.precision != "auto":
         return config.precision
     if config.no_ray or not config.address:
-        return _here(config.gpus_per_stream != 0)
+        return _local_precision(config.gpus_per_stream != 0)
     if config.dry_run:
         return None
     workspace.create()
@@ -21,7 +21,7 @@ def choose_precision(config: JobConfig, workspace: Workspace) -> Precision | Non
         return "bfloat16" if _on_cluster(config) == {"bfloat16"} else "float32"
 
 
-def _here(wants_gpu: bool) -> Precision:
+def _local_precision(wants_gpu: bool) -> Precision:
     from trainers.models.precision import resolve_precision
 
     cards = gpus.usable() if wants_gpu else []
@@ -30,11 +30,11 @@ def _here(wants_gpu: bool) -> Precision:
 
 
 def _on_cluster(config: JobConfig) -> set[Precision]:
-    """Ask each node that could run a stream, or else the first that is started."""
+    """Ask every node that could run a stream. If none is up, ask the first one that is started."""
     import ray
 
     each, _ = resources.allocate(config, resources.cluster(), alone=False)
-    ask = ray.remote(max_calls=1)(_here)
+    ask = ray.remote(max_calls=1)(_local_precision)
     places = [
         {"num_cpus": 0, "label_selector": {"ray.io/node-id": node["NodeID"]}}
         for node in ray.nodes()

@@ -1,4 +1,4 @@
-"""The streams that wait for a worker. It is a Ray actor, which ends with the command."""
+"""The queue of streams that wait for a worker. It is a Ray actor, which ends with the command."""
 
 import asyncio
 from contextlib import suppress
@@ -13,18 +13,21 @@ IDLE_SECONDS = 60
 
 @dataclass
 class _Worker:
-    """From when its Ray Train run is asked for, until that run ends."""
+    """A worker's state, from the request for its Ray Train run until that run ends."""
 
     stream: Stream | None = None
-    has_arrived: bool = False
-    reservation: str | None = None
-    """The Ray placement group that it holds."""
+    has_started: bool = False
+    placement_group: str | None = None
+    """The id of the Ray placement group that holds its resources."""
     controller: Any = None
 
 
 @dataclass
 class StreamQueue:
-    """Workers pull streams, so none is tied to a worker that the cluster never supplies."""
+    """Hands streams to the workers that ask for one.
+
+    Because workers pull, no stream is assigned to a worker that the cluster never supplies.
+    """
 
     waiting: list[Stream] = field(default_factory=list)
     results: dict[str, asyncio.Future] = field(default_factory=dict)
@@ -35,7 +38,11 @@ class StreamQueue:
     # For the command and its trials
 
     async def run(self, stream: Stream) -> Status | Exception:
-        """How it ended. A trial that was restarted joins the stream that it had submitted."""
+        """Queue the stream and wait for its result.
+
+        If it is already queued, as when a trial was restarted, the caller waits for the same
+        result.
+        """
         if stream.id not in self.results:
             self.results[stream.id] = asyncio.get_running_loop().create_future()
             self.waiting.append(stream)
@@ -44,18 +51,18 @@ class StreamQueue:
         return await asyncio.shield(result)
 
     async def withdraw(self, names: list[str]) -> None:
-        """Those that have not begun end as stopped."""
+        """Remove the streams with these ids that have not begun, and report them as stopped."""
         for stream in [stream for stream in self.waiting if stream.id in names]:
             self.waiting.remove(stream)
             await self.finish(stream.id, Status(end="stopped"))
 
     # For workers
 
-    async def take(self, name: str, reservation: str | None) -> Stream | None:
-        """The worker's next stream, or None if it is to leave."""
+    async def take(self, name: str, placement_group: str | None) -> Stream | None:
+        """Wait for the worker's next stream. Returns None if the worker should exit."""
         if (worker := self.workers.get(name)) is None:
             return None
-        worker.has_arrived, worker.reservation = True, reservation
+        worker.has_started, worker.placement_group = True, placement_group
         async with self.changed:
             with suppress(TimeoutError):
                 async with asyncio.timeout(IDLE_SECONDS):
@@ -67,6 +74,7 @@ class StreamQueue:
             return worker.stream
 
     async def finish(self, stream_id: str, result: Status | Exception) -> None:
+        """Pass a stream's result to those who wait for it, and mark its worker as idle."""
         for worker in self.workers.values():
             if worker.stream and worker.stream.id == stream_id:
                 worker.stream = None
@@ -77,7 +85,10 @@ class StreamQueue:
     # For the pool
 
     async def wait_for_demand(self, name: str, eager: bool = False) -> bool:
-        """Wait until one more worker is needed, and count it. False once the queue is closed."""
+        """Wait until another worker is needed, and register it.
+
+        Returns False if the queue is closed.
+        """
 
         def is_needed() -> bool:
             return len(self._ready()) > sum(not each.stream for each in self.workers.values())
@@ -87,27 +98,30 @@ class StreamQueue:
             self.workers[name] = _Worker()
         return not self.closed
 
-    async def enrol(self, name: str, controller: Any) -> None:
+    async def register_controller(self, name: str, controller: Any) -> None:
         self.workers[name].controller = controller
         if self.closed:
             await self.close()
 
     async def leave(self, name: str, died: bool) -> tuple[Stream | None, str | None]:
-        """The stream to blame for a death, which the caller must retry or finish, and the
-        worker's reservation. A worker that cannot even start is charged to the first in line."""
+        """Remove a worker, and return its unfinished stream and its placement group.
+
+        The caller must retry or finish that stream. If the worker died before it started, the death
+        counts against the first waiting stream, so that the job cannot retry for ever.
+        """
         worker = self.workers.pop(name)
         stream = worker.stream
-        if died and not worker.has_arrived and self.waiting:
+        if died and not worker.has_started and self.waiting:
             stream = self.waiting.pop(0)
         await self._notify()
-        return stream, worker.reservation
+        return stream, worker.placement_group
 
     async def retry(self, stream: Stream) -> None:
         self.waiting.insert(0, stream)
         await self._notify()
 
     async def close(self) -> None:
-        """End every run, those that still wait for a node too."""
+        """End every Ray Train run, including those that still wait for a node."""
         import ray
 
         self.closed = True
@@ -117,7 +131,11 @@ class StreamQueue:
         await self._notify()
 
     def _ready(self) -> list[Stream]:
-        """Not a stream whose twin is running or before it: a worker would only wait for that."""
+        """The waiting streams that can start now.
+
+        Of streams with the same spec, only one runs at a time. Another worker would just wait for
+        its lock.
+        """
         taken, ready = {each.stream.spec.key for each in self.workers.values() if each.stream}, []
         for stream in self.waiting:
             if stream.spec.key not in taken:

@@ -1,4 +1,4 @@
-"""What each stream gets, and how many fit at once."""
+"""Decides how many CPUs and GPUs each stream gets, and how many streams run at once."""
 
 import math
 import os
@@ -15,22 +15,27 @@ from orchestrator.launch.memory import memory_limit
 from trainers.errors import InputError
 from trainers.models.gpus import require, usable
 
-MOST_CPUS, MOST_SLOTS = 8, 32
+MAX_CPUS, MAX_SLOTS = 8, 32
 ON_HEAD = {"node:__internal_head__": 0.001}
+"""The Ray resource request that places a task or an actor on the head node."""
 STREAM_BYTES = 2 * 2**30
-"""Memory to allow for a stream, with its Ray processes."""
+"""The memory to allow for a stream, including its Ray processes."""
 
 
 class Nodes(NamedTuple):
+    """A `number` of identical nodes, and the resources of each."""
+
     cpus: float
     gpus: float
     number: int = 1
     memory: float = math.inf
-    """Each node's, in bytes, where Ray reports it."""
+    """The memory of each node in bytes, or infinity if Ray does not report it."""
 
 
 def this_machine() -> list[Nodes]:
-    """joblib counts the cores within a container's quota, the affinity and `slurm.variables`."""
+    """This machine's resources. joblib's count of cores respects a container's quota, the CPU
+    affinity and `slurm.variables`.
+    """
     import joblib
 
     return [Nodes(joblib.cpu_count(), len(usable()))]
@@ -47,13 +52,17 @@ def cluster() -> list[Nodes]:
 
 
 def autoscaler_nodes(address: str) -> list[Nodes]:
-    """Ray does not publish its autoscaler's limits: on the head, read its config file."""
+    """The nodes that the autoscaler may start.
+
+    Ray does not publish these limits, so this runs on the head and reads the autoscaler's config
+    file.
+    """
     for process in psutil.process_iter(["cmdline"]):
         options = dict(part.partition("=")[::2] for part in process.info["cmdline"] or ())
         port = options.get("--gcs-address", "").rpartition(":")[2]
         if "--autoscaling-config" in options and port == address.rpartition(":")[2]:
             config = yaml.safe_load(Path(options["--autoscaling-config"]).expanduser().read_bytes())
-            most = config.get("max_workers", MOST_SLOTS)
+            most = config.get("max_workers", MAX_SLOTS)
             return [
                 _nodes(kind.get("resources", {}), number)
                 for name, kind in config["available_node_types"].items()
@@ -75,9 +84,10 @@ def _nodes(resources: Mapping[str, float], number: int) -> Nodes:
 
 
 def allocate(config: JobConfig, nodes: Sequence[Nodes], alone: bool) -> tuple[Resources, int]:
-    """A stream's resources and the streams to run at once. `alone` is for a job of one stream.
+    """Return the resources of each stream, and how many streams to run at once.
 
-    Threads change results by rounding, so their number never depends on how many streams are left.
+    `alone` is true for a job of one stream. The number of threads changes results by rounding, so
+    it never depends on how many streams are left.
     """
     gpus = config.gpus_per_stream
     if gpus is None:
@@ -85,9 +95,9 @@ def allocate(config: JobConfig, nodes: Sequence[Nodes], alone: bool) -> tuple[Re
     cpus = config.cpus_per_stream or 1
     if alone and not config.cpus_per_stream and not gpus:
         asked = os.environ.get("OMP_NUM_THREADS", "")
-        most = int(asked) if asked.isdecimal() else MOST_CPUS
+        most = int(asked) if asked.isdecimal() else MAX_CPUS
         cpus = max(1, int(min(most, max(kind.cpus for kind in nodes))))
-    slots = sum(kind.number * _fitting(kind, cpus, gpus) for kind in nodes)
+    slots = sum(kind.number * _streams_that_fit(kind, cpus, gpus) for kind in nodes)
     if not slots:
         if gpus and not config.address:
             require()
@@ -104,14 +114,20 @@ def allocate(config: JobConfig, nodes: Sequence[Nodes], alone: bool) -> tuple[Re
         return each, min(slots, config.parallel)
     if not config.address:
         nodes = [kind._replace(memory=memory_limit()) for kind in nodes]
-    return each, min(MOST_SLOTS, sum(kind.number * _within_memory(kind, each) for kind in nodes))
+    slots = sum(kind.number * _streams_within_memory(kind, each) for kind in nodes)
+    return each, min(MAX_SLOTS, slots)
 
 
-def _within_memory(kind: Nodes, each: Resources) -> int:
-    """A stream's memory is only an estimate, so a node that is short of it still gets one."""
-    return int(min(_fitting(kind, each.cpus, each.gpus), max(1, kind.memory / STREAM_BYTES)))
+def _streams_within_memory(kind: Nodes, each: Resources) -> int:
+    """How many streams fit on one node, given its memory too.
+
+    `STREAM_BYTES` is only an estimate, so a node with less memory still gets one stream.
+    """
+    by_memory = max(1, kind.memory / STREAM_BYTES)
+    return int(min(_streams_that_fit(kind, each.cpus, each.gpus), by_memory))
 
 
-def _fitting(kind: Nodes, cpus: int, gpus: float) -> int:
+def _streams_that_fit(kind: Nodes, cpus: int, gpus: float) -> int:
+    """How many streams fit into one node's CPUs and GPUs."""
     by_cpu = int(kind.cpus // cpus)
     return min(by_cpu, int(kind.gpus) * int(1 / gpus + 1e-6)) if gpus else by_cpu

@@ -1,14 +1,17 @@
-"""What a Slurm job was given. Many clusters only count it, and leave the whole node in reach."""
+"""Reads the resources that Slurm allocated to this job.
+
+Many clusters do not enforce an allocation, so a command has to keep within it by itself.
+"""
 
 import math
 import os
 
-MOST_THREADS = 8
+MAX_THREADS = 8
 GPU_VARIABLES = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")
 
 
 def job_id() -> str:
-    """Empty outside a job."""
+    """The id of the Slurm job, or "" outside one."""
     return os.environ.get("SLURM_JOB_ID", "")
 
 
@@ -17,10 +20,10 @@ def is_requeued() -> bool:
 
 
 def variables() -> dict[str, str]:
-    """Those that keep joblib, PyTorch and the tokenizers to the job's CPUs and GPUs."""
+    """Environment variables that limit joblib, PyTorch and tokenizers to the job's resources."""
     found = {}
     if cpus := _cpus():
-        threads = str(min(cpus, MOST_THREADS))
+        threads = str(min(cpus, MAX_THREADS))
         found = {"OMP_NUM_THREADS": threads, "RAYON_NUM_THREADS": threads}
         found["LOKY_MAX_CPU_COUNT"] = str(cpus)
     # Slurm sets this variable in a job that has GPUs, and leaves it unset in one that has none.
@@ -30,7 +33,10 @@ def variables() -> dict[str, str]:
 
 
 def memory() -> float:
-    """In bytes, on this node. Infinite outside a job, or if the job has all of it."""
+    """The job's memory on this node, in bytes.
+
+    It is infinite outside a job, or if the job has the whole node's.
+    """
     megabytes = _number("SLURM_MEM_PER_NODE") or _number("SLURM_MEM_PER_CPU") * _cpus()
     megabytes = megabytes or _number("SLURM_MEM_PER_GPU") * _number("SLURM_GPUS_ON_NODE")
     return megabytes * 2**20 or math.inf

@@ -1,4 +1,4 @@
-"""One stream, where it runs: in the command's process or in a Ray Train worker."""
+"""Runs one stream, either in the command's process or in a Ray Train worker."""
 
 import os
 import socket
@@ -27,9 +27,11 @@ def work(
     tick: Callable[[], None] = lambda: None,
     place: dict[str, Any] | None = None,
 ) -> Status:
-    """Run a stream until it ends or is stopped. Its own failure is a result, not an exception.
+    """Run a stream until it ends or is stopped, and return its final status.
 
-    A full disk, an unavailable storage or a damaged backbone is raised, and ends the job.
+    An error in the stream gives the status `failed`. A full disk, an unavailable storage, a damaged
+    backbone or an error in `tick` is raised instead, and ends the job. `place` describes the node,
+    for MLflow's tags.
     """
     import torch
 
@@ -42,19 +44,19 @@ def work(
     device = gpus.select() if channel.resources.gpus else "cpu"
     torch.set_num_threads(channel.resources.cpus)
     set_up_memory()
-    own_error = True
+    stream_is_running = True
 
     def watch(progress: Progress) -> None:
-        nonlocal posted, own_error
+        nonlocal posted, stream_is_running
         if progress.phase != "saved" and time.monotonic() < posted + POST_SECONDS:
             return
         if not channel.is_wanted(stream):
             raise Stop
         status.done, _, status.phase, status.step, status.steps = progress
         channel.post(stream, status)
-        own_error = False
+        stream_is_running = False
         tick()
-        own_error, posted = True, time.monotonic()
+        stream_is_running, posted = True, time.monotonic()
 
     try:
         channel.post(stream, status)
@@ -63,44 +65,48 @@ def work(
             folder.delete("error.txt")
         run_stream(stream.spec, channel.tasks(stream.spec), channel.store, device, watch)
     except Stop:
-        if not own_error:
+        if not stream_is_running:
             raise
         return Status(end="stopped")
     except Exception as error:
-        if not own_error or as_outage(error) or isinstance(error, BackboneError):
+        if not stream_is_running or as_outage(error) or isinstance(error, BackboneError):
             raise
         folder.write("error.txt", hide_passwords(traceback.format_exc()).encode())
         cause = hide_passwords(f"{type(error).__name__}: {error}").strip(": ")[:1000]
         return Status(end="failed", error=cause, outage=isinstance(error, OSError | InputError))
     finally:
-        torch.set_default_dtype(torch.float32)  # a user's method may have changed these
+        torch.set_default_dtype(torch.float32)  # A user's method may have changed these.
         torch.set_grad_enabled(True)
         release_memory()
     return Status(end="finished", device=device)
 
 
 def serve(name: str, queue: Any, channel: Channel) -> None:
-    """The Ray Train function: stream after stream from the `StreamQueue`, until there is none."""
+    """The training function of a Ray Train worker: run streams from the queue until it has none."""
     import ray
 
     context = ray.get_runtime_context()
-    if not channel.resources.gpus:  # Ray would leave all the node's GPUs in view
+    if not channel.resources.gpus:  # Ray would leave the node's GPUs visible.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     place = {"node": context.get_node_id(), "gpus": os.environ.get("CUDA_VISIBLE_DEVICES", "")}
-    reservation = context.get_placement_group_id()
-    import_module("transformers.modeling_utils")  # while a sweep's first trial is still starting
+    placement_group = context.get_placement_group_id()
+    # Import this slow module now, while a sweep's first trial is still starting.
+    import_module("transformers.modeling_utils")
     with tempfile.TemporaryDirectory() as folder:
-        while stream := ray.get(queue.take.remote(name, reservation)):
+        while stream := ray.get(queue.take.remote(name, placement_group)):
             result = _work_on_node(stream, channel, place, Path(folder))
             ray.get(queue.finish.remote(stream.id, result))
             if channel.resources.gpus and getattr(result, "end", None) == "failed":
-                return  # after some errors, a process can never use its GPU again
+                return  # After some errors, a process can never use its GPU again.
 
 
 def _work_on_node(
     stream: Stream, channel: Channel, place: dict[str, Any], folder: Path
 ) -> Status | InputError | OutageError:
-    """An error that no other stream would escape is returned, for the command to raise."""
+    """Check the node, and run the stream.
+
+    An error that would affect every stream is returned, so that the command can raise it.
+    """
     try:
         channel.check(socket.gethostname())
         if not channel.is_wanted(stream):
@@ -117,7 +123,10 @@ def _work_on_node(
 
 
 def _check_code(stream: Stream, channel: Channel, folder: Path) -> None:
-    """Results are filed under the digest of the command's code, so no other code may make them."""
+    """Install the user's method file, and check that this node has the command's training code.
+
+    Results are stored under a digest of that code, so different code must not produce them.
+    """
     from trainers.methods import registry
     from trainers.stream.spec import code_digest
 

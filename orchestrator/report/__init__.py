@@ -1,1 +1,1 @@
-"""One HTML page, and tables to take away, made from a workspace's jobs and records."""
+"""The HTML report, and tables and figures for papers, made from a workspace's jobs and records."""

@@ -1,4 +1,4 @@
-"""What a page is made of, besides tables. The template has a macro for each."""
+"""The blocks that the report's page is made of, besides tables. The template renders each kind."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,16 +11,20 @@ from orchestrator.statistics.tables import Table
 
 @dataclass(frozen=True)
 class Chart:
+    """A Matplotlib figure with its title and caption."""
+
     title: str
     figure: Figure
     caption: str = ""
     legend: dict[str, Style] = field(default_factory=dict)
-    """In the page, the browser sets it, as it can wrap names of any length and script."""
+    """The page shows the legend as HTML, so that names of any length and script can wrap."""
     wide: bool = False
 
 
 @dataclass(frozen=True)
 class HeatMap:
+    """A matrix whose cells are coloured by their values."""
+
     title: str
     rows: Sequence[str]
     columns: Sequence[str]
@@ -31,12 +35,12 @@ class HeatMap:
 
 
 @dataclass(frozen=True)
-class Fold:
-    """Blocks that open on a click."""
+class Collapsible:
+    """A group of blocks that opens on a click."""
 
     title: str
     blocks: Sequence["Block"]
     opened: bool = False
 
 
-Block = Table | Chart | HeatMap | Fold
+Block = Table | Chart | HeatMap | Collapsible

@@ -1,4 +1,4 @@
-"""Charts of runs: across the methods of a study, and inside one model."""
+"""The charts that compare methods, and the t-SNE plot of one model's features."""
 
 import math
 from collections import defaultdict
@@ -11,22 +11,22 @@ from matplotlib.ticker import MaxNLocator
 
 from orchestrator.report.blocks import Chart
 from orchestrator.report.figures import INK, short, styled
-from orchestrator.report.styles import Look, Style, styles_of
+from orchestrator.report.styles import Layout, Style, styles_of
 from orchestrator.statistics.study import Analysis
 from orchestrator.statistics.tables import conditions, ranked, task_names
 from trainers.stream.record import Features, Record
 
-MOST_PANELS = 30
-POINTS_IN_A_TASK = 12
+MAX_PANELS = 30
+POINTS_PER_TASK = 12
 BANDS = "Lines are means, and bands go from the lowest run to the highest."
 
 
 @styled()
-def step_scores(analysis: Analysis, look: Look) -> Chart:
-    """The main figure."""
+def step_scores(analysis: Analysis, layout: Layout) -> Chart:
+    """Each method's mean score on the tasks so far, against the number of tasks learned."""
     methods, split = ranked(analysis), analysis["split"]
-    figure = Figure(figsize=(look.width, look.height))
-    axes, legend = figure.subplots(), look.legend(methods)
+    figure = Figure(figsize=(layout.width, layout.height))
+    axes, legend = figure.subplots(), layout.legend(methods)
     for name, method in methods.items():
         points: dict[float, list[float]] = defaultdict(list)
         for run in method["runs"]:
@@ -41,10 +41,11 @@ def step_scores(analysis: Analysis, look: Look) -> Chart:
 
 
 @styled()
-def spread(analysis: Analysis, look: Look) -> Chart:
+def spread(analysis: Analysis, layout: Layout) -> Chart:
+    """Each method's final score in each order, with its mean and 95% interval."""
     methods = ranked(analysis)
-    colour = {name: style.colour for name, style in look.legend(methods).items()}
-    figure = Figure(figsize=(look.width, max(look.height, 0.7 + 0.36 * len(methods))))
+    colour = {name: style.colour for name, style in layout.legend(methods).items()}
+    figure = Figure(figsize=(layout.width, max(layout.height, 0.7 + 0.36 * len(methods))))
     axes = figure.subplots()
     for y, (name, method) in enumerate(methods.items()):
         means = [order["mean"] for order in method["orders"]]
@@ -61,16 +62,20 @@ def spread(analysis: Analysis, look: Look) -> Chart:
 
 
 @styled()
-def learning_curves(arms: Mapping[str, Sequence[Record]], look: Look) -> Chart:
-    """On a scale of tasks, because the number of steps differs between methods and orders."""
-    figure = Figure(figsize=(look.width, look.height))
-    axes, legend = figure.subplots(), look.legend(arms)
+def learning_curves(arms: Mapping[str, Sequence[Record]], layout: Layout) -> Chart:
+    """Dev scores during training.
+
+    The x-axis counts tasks, because the number of optimiser steps differs between methods and
+    orders.
+    """
+    figure = Figure(figsize=(layout.width, layout.height))
+    axes, legend = figure.subplots(), layout.legend(arms)
     for name, runs in arms.items():
         points = defaultdict(list)
         for run in runs:
             for x, score in _resampled_curve(run):
                 points[x].append(score)
-        _band(axes, points, legend[name], len(legend), POINTS_IN_A_TASK)
+        _band(axes, points, legend[name], len(legend), POINTS_PER_TASK)
     _scale(axes)
     axes.set(xlabel="Tasks learned", ylabel="Dev score on the tasks so far")
     caption = BANDS if any(len(runs) > 1 for runs in arms.values()) else ""
@@ -78,6 +83,7 @@ def learning_curves(arms: Mapping[str, Sequence[Record]], look: Look) -> Chart:
 
 
 def _resampled_curve(run: Record) -> list[tuple[float, float]]:
+    """A run's learning curve, interpolated onto a grid that all runs share."""
     points = [
         (done + (step / stage.steps if stage.steps else 1), score)
         for done, stage in enumerate(run.stages)
@@ -86,21 +92,22 @@ def _resampled_curve(run: Record) -> list[tuple[float, float]]:
     if not points:
         return []
     places, scores = np.array(points).T
-    grid = np.arange(math.ceil(places[0] * POINTS_IN_A_TASK), places[-1] * POINTS_IN_A_TASK + 0.5)
-    grid /= POINTS_IN_A_TASK
+    grid = np.arange(math.ceil(places[0] * POINTS_PER_TASK), places[-1] * POINTS_PER_TASK + 0.5)
+    grid /= POINTS_PER_TASK
     return list(zip(grid, np.interp(grid, places, scores), strict=True))
 
 
 @styled()
-def task_curves(analysis: Analysis, look: Look) -> Chart:
-    names, legend = task_names(analysis), look.legend(ranked(analysis))
-    tasks = names[:MOST_PANELS]
-    rows = math.ceil(len(tasks) / look.panels)
-    abreast = math.ceil(len(tasks) / rows)
-    figure = Figure(figsize=(look.full_width, 0.4 + look.panel_height * rows))
+def task_curves(analysis: Analysis, layout: Layout) -> Chart:
+    """A panel for each task, with its score against the number of tasks learned after it."""
+    names, legend = task_names(analysis), layout.legend(ranked(analysis))
+    tasks = names[:MAX_PANELS]
+    rows = math.ceil(len(tasks) / layout.panels)
+    per_row = math.ceil(len(tasks) / rows)
+    figure = Figure(figsize=(layout.full_width, 0.4 + layout.panel_height * rows))
     figure.set_layout_engine("constrained", hspace=0.08, wspace=0.05)
     for index, task in enumerate(tasks, 1):
-        axes = figure.add_subplot(rows, abreast, index)
+        axes = figure.add_subplot(rows, per_row, index)
         for name, method in ranked(analysis).items():
             points: dict[float, list[float]] = defaultdict(list)
             for run in (run for run in method["runs"] if task in run["tasks"]):
@@ -111,14 +118,15 @@ def task_curves(analysis: Analysis, look: Look) -> Chart:
             _band(axes, points, legend[name], len(legend), math.ceil(len(names) / 3))
         _scale(axes, ticks=4)
         axes.set(
-            title=short(task, round(10 * look.full_width / look.panels) + 2),
+            title=short(task, round(10 * layout.full_width / layout.panels) + 2),
             xlim=(-0.3, len(names) - 0.7),
         )
         axes.grid(False, axis="x")
-    figure.axes[min((rows - 1) * abreast + abreast // 2, len(tasks) - 1)].set_xlabel(
-        "Tasks learned since"
-    )
-    figure.axes[(rows - 1) // 2 * abreast].set_ylabel(f"{analysis['split'].capitalize()} score")
+    # Only the middle panel of the bottom row, and of the left column, gets an axis label.
+    bottom = min((rows - 1) * per_row + per_row // 2, len(tasks) - 1)
+    left = (rows - 1) // 2 * per_row
+    figure.axes[bottom].set_xlabel("Tasks learned since")
+    figure.axes[left].set_ylabel(f"{analysis['split'].capitalize()} score")
     if caption := _bands(analysis):
         caption += " Only orders that put a task early reach the right of its panel."
     if tasks != names:
@@ -132,18 +140,22 @@ def _bands(analysis: Analysis) -> str:
 
 
 def _band(
-    axes: Axes, points: Mapping[float, Sequence[float]], style: Style, among: int, every: int = 1
+    axes: Axes, points: Mapping[float, Sequence[float]], style: Style, series: int, every: int = 1
 ) -> None:
-    """The last point has a marker, and so has one in `every` before it."""
+    """Draw the mean of the values at each x, and a band from their minimum to their maximum.
+
+    The band is paler the more `series` the chart has. Markers are `every` points apart, and end on
+    the last point.
+    """
     places = sorted(points)
     low, middle, high = ([f(points[x]) for x in places] for f in (np.min, np.mean, np.max))
-    shade = min(0.14, 0.55 / among)
+    shade = min(0.14, 0.55 / series)
     axes.fill_between(places, low, high, color=style.colour, alpha=shade, linewidth=0)
     axes.plot(places, middle, markevery=((len(places) - 1) % every, every), **style.line)
 
 
 def _scale(axes: Axes, ticks: int = 6) -> None:
-    """At least five points high, so that a flat line looks flat, and within 0 to 100."""
+    """Keep the y-axis within 0 to 100, and at least five points high so that noise looks flat."""
     low, high = axes.get_ylim()
     extra = max(5 - (high - low), 0) / 2
     axes.set_ylim(max(low - extra, -0.9), min(high + extra, 100.9))
@@ -153,12 +165,13 @@ def _scale(axes: Axes, ticks: int = 6) -> None:
 
 @styled()
 def feature_map(task: str, features: Features) -> Chart:
+    """A t-SNE plot of a task's features, coloured by intent."""
     from sklearn.manifold import TSNE
 
     points, labels = np.array(features.points), np.array(features.labels)
     perplexity = min(25, (len(points) - 1) / 3)
     placed = TSNE(perplexity=perplexity, max_iter=400, random_state=0).fit_transform(points)
-    figure = Figure(figsize=(Look.width, 3.3))
+    figure = Figure(figsize=(Layout.width, 3.3))
     axes, legend = figure.subplots(), styles_of(sorted(set(features.labels)))
     for label, style in legend.items():
         x, y = placed[labels == label].round(2).T

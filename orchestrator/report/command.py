@@ -1,4 +1,4 @@
-"""`report` from end to end: the page, the files for a paper, and the page's copy in MLflow."""
+"""The `report` command: writes the page and the files for a paper, and logs the page to MLflow."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -22,7 +22,10 @@ def write_report(
     jobs: Collection[str] = (),
     attach: bool = True,
 ) -> list[Path]:
-    """The files written, the page first. It covers the named `jobs`, or the whole workspace."""
+    """Report on the named `jobs`, or the whole workspace.
+
+    Returns the files written, the page first.
+    """
     results = read_results(workspace.store, jobs)
     page = render_report(results)
     files = {output or workspace.folder / "report.html": page.encode()}
@@ -36,7 +39,7 @@ def write_report(
 
 
 def _attach(workspace: Workspace, results: Sequence[Result], page: str) -> None:
-    """To the latest job's MLflow run."""
+    """Log the page to the latest job's MLflow run, without text from users' own data."""
     run_id = next((result.job.run_id for result in results if result.job.run_id), None)
     database = workspace.database
     if run_id and (workspace.server or (database.exists() and not is_read_only(database))):

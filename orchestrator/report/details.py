@@ -1,4 +1,4 @@
-"""A close look at one run: its matrix, its mistakes and what it generated."""
+"""Details of one method or run: task interference, features, mistakes and pseudo samples."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,7 +12,7 @@ from trainers.stream.metrics import Scores
 from trainers.stream.record import Record, Scored
 
 CONFUSIONS_SHOWN, SAMPLES_SHOWN = 12, 12
-FEWEST_POINTS = 8
+MIN_POINTS = 8
 GRAMS = range(1, 5)
 
 
@@ -29,12 +29,13 @@ def interference_map(method: Analysis) -> HeatMap:
     )
 
 
-def closer_look(run: Record, split: Scored) -> Iterator[Block]:
+def run_details(run: Record, split: Scored) -> Iterator[Block]:
+    """A t-SNE plot of the weakest task, and tables of mistakes, samples and diagnostics."""
     finals = getattr(run.stages[-1], split)
     plottable = [
         task
         for task, features in run.closing.features.items()
-        if len(np.unique(features.points, axis=0)) >= FEWEST_POINTS
+        if len(np.unique(features.points, axis=0)) >= MIN_POINTS
     ]
     if plottable:
         weakest = min(plottable, key=lambda task: finals.get(task, {}).get("score") or 0)
@@ -43,7 +44,10 @@ def closer_look(run: Record, split: Scored) -> Iterator[Block]:
 
 
 def _confusions(run: Record) -> Table:
-    """A few of each task's: by count alone, the largest test set would fill the table."""
+    """The commonest mistakes of each task.
+
+    Ranked together, the largest test set would fill the table.
+    """
     each = max(1, CONFUSIONS_SHOWN // len(run.spec.order))
     rows = [
         [task, gold, predicted, str(count)]
@@ -58,12 +62,12 @@ def _confusions(run: Record) -> Table:
 
 def _samples(run: Record) -> Table:
     stage = next((stage for stage in reversed(run.stages) if stage.samples), run.stages[-1])
-    rows = [[row["task"], row["text"], row["label"]] for row in _evenly(stage.samples)]
+    rows = [[row["task"], row["text"], row["label"]] for row in _evenly_spaced(stage.samples)]
     caption = f"Generated for replay while learning {stage.task}."
     return Table("Pseudo samples", ["Task", "Utterance", "Label"], rows, caption, words=(0, 1, 2))
 
 
-def _evenly(samples: Sequence[dict[str, str]]) -> list[dict[str, str]]:
+def _evenly_spaced(samples: Sequence[dict[str, str]]) -> list[dict[str, str]]:
     places = np.linspace(0, len(samples) - 1, min(len(samples), SAMPLES_SHOWN))
     return [samples[round(place)] for place in places]
 
@@ -92,4 +96,4 @@ def _notes(run: Record) -> Table:
         for stage in run.stages
         if stage.notes.keys() & names
     ]
-    return Table("The method's own figures", header, rows)
+    return Table("Diagnostics of the method", header, rows)

@@ -18,7 +18,7 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def data_files(results: Sequence[Result]) -> dict[str, bytes]:
-    """A CSV and a Parquet file of each kind of row, by name."""
+    """The contents of a CSV and a Parquet file for each kind of row, by file name."""
     found: dict[str, list[Row]] = defaultdict(list)
     for result in results:
         job = result.job
@@ -34,6 +34,7 @@ def data_files(results: Sequence[Result]) -> dict[str, bytes]:
 
 
 def _rows(job: Job, analysis: Analysis) -> Iterator[tuple[str, Row]]:
+    """Yield each row of a job, with the name of the table that it belongs to."""
     for name, method in analysis["methods"].items():
         for kind, row in _method_rows(method, analysis["split"]):
             yield kind, {"method": name, **row}
@@ -89,7 +90,7 @@ def _trial_rows(sweep: Sweep) -> Iterator[Row]:
 
 
 def _flat(row: Row) -> Row:
-    """With the interval as two columns, in its place."""
+    """Replace the row's `ci95` with the columns `ci95_low` and `ci95_high`."""
     low, high = row["ci95"] or (None, None)
     parts = (
         {"ci95_low": low, "ci95_high": high} if k == "ci95" else {k: v} for k, v in row.items()
@@ -98,7 +99,7 @@ def _flat(row: Row) -> Row:
 
 
 def _column(values: list[Any]) -> pa.Array:
-    """A setting may be a number in one trial and a word or a list in another: then it is text."""
+    """An Arrow column of numbers or booleans. Any other or mixed values are converted to text."""
     kinds = {type(value) for value in values if value is not None}
     if kinds <= {int, float} or kinds == {bool}:
         return pa.array(values, None if kinds else pa.float64())
@@ -108,12 +109,12 @@ def _column(values: list[Any]) -> pa.Array:
 def _csv(table: pa.Table) -> bytes:
     file = io.StringIO()
     rows = [table.column_names, *(row.values() for row in table.to_pylist())]
-    csv.writer(file).writerows(map(_inert, row) for row in rows)
+    csv.writer(file).writerows(map(_escape_formula, row) for row in rows)
     return file.getvalue().encode()
 
 
-def _inert(value: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+def _escape_formula(value: Any) -> Any:
+    """Add a leading apostrophe to text that a spreadsheet would run as a formula."""
     risky = isinstance(value, str) and value.lstrip().startswith(FORMULA_STARTS)
     return f"'{value}" if risky else value
 

@@ -1,4 +1,4 @@
-"""Writing the report and the tables where the user says, over no file but Everlearn's own."""
+"""Writes the report's files, and refuses to overwrite any that Everlearn did not write."""
 
 import re
 from collections.abc import Mapping
@@ -15,17 +15,20 @@ LATEX_START = r"% Needs \usepackage{booktabs}, and LuaLaTeX or XeLaTeX for non-L
 SVG_START = '<svg data-creator="Everlearn"'
 PDF_INFO = {"Creator": "Everlearn", "Producer": None, "CreationDate": None}
 _OWN_PDF = b"<< /Creator (Everlearn) >>\nendobj\nxref\n"
-"""The file's own details come last. A paper that includes a figure has that figure's earlier."""
+"""The metadata at the end of an Everlearn PDF.
+
+A paper that includes such a figure has the same metadata, but not directly before `xref`.
+"""
 _OWN_START = re.compile(
     f"{','.join(FIRST_COLUMNS)},|{re.escape(LATEX_START)}\n|{SVG_START}"
     "|\n*<!doctype html>\n.*\n<title>Everlearn report</title>\n",
     re.DOTALL,
 )
-"""How the CSV, LaTeX and SVG files and the page begin, in every version."""
+"""Matches the start of Everlearn's CSV, LaTeX, SVG and HTML files, from any version."""
 
 
 def write_files(contents: Mapping[Path, bytes]) -> list[Path]:
-    """Write each file whole. None is written if one would replace a file of the user's."""
+    """Write each file atomically. If any would replace a file of the user's, none is written."""
     try:
         for path in contents:
             if path.exists() and not path.is_dir() and not _is_replaceable(path):
@@ -33,7 +36,7 @@ def write_files(contents: Mapping[Path, bytes]) -> list[Path]:
                     f"{path} exists, and Everlearn did not write it. Move it, or write elsewhere."
                 )
         for path, content in contents.items():
-            target = path.resolve()  # a link stays a link
+            target = path.resolve()  # Write through a symbolic link, and keep the link.
             Store(str(target.parent)).write(target.name, content)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error

@@ -6,7 +6,7 @@ from orchestrator.display import printable
 from orchestrator.statistics.tables import Table
 
 _ACTIVE = re.compile(r"[\\`*\[\]|#~<>&@$]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
-"""What could start markup, a link, a formula or an emoji. An underscore inside a word cannot."""
+"""Matches characters that could start markup, a link, a formula or an emoji."""
 
 
 def escape(text: str) -> str:
@@ -14,7 +14,10 @@ def escape(text: str) -> str:
 
 
 def markdown_table(table: Table, gap: str = "") -> str:
-    """`gap` follows each cell, for a viewer that leaves no space between columns."""
+    """Render a table.
+
+    `gap` is added to each cell, for a viewer that leaves no space between columns.
+    """
     rule = [":--" if index in table.words else "--:" for index in range(len(table.header))]
     rows = [[cell and escape(cell) + gap for cell in row] for row in (table.header, *table.rows)]
     return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], rule, *rows[1:]))

@@ -1,4 +1,4 @@
-"""The report: one HTML file, with no script and nothing to fetch."""
+"""Renders the report as one HTML file, with no scripts and no external resources."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -6,7 +6,8 @@ from pathlib import Path
 
 import jinja2
 
-from orchestrator.report.figures import shades, svg
+from orchestrator.report.figures import svg
+from orchestrator.report.heat_maps import shades
 from orchestrator.report.results import DETAILED, Result
 from orchestrator.report.sections import job_blocks
 

@@ -1,4 +1,4 @@
-"""Tables as papers have them: a row for each method, mean ± deviation, and the best in bold."""
+"""Tables in the style of a paper: a row for each method, mean ± deviation, the best in bold."""
 
 import statistics
 from collections import defaultdict
@@ -18,29 +18,33 @@ TEST = f"paired permutation test, Holm-corrected p ≤ {ALPHA}"
 
 @dataclass(frozen=True)
 class Column:
+    """One metric of every method."""
+
     header: str
     values: Mapping[str, Sequence[float]]
-    """Of each method's runs."""
+    """The values of each method's runs."""
     means: Mapping[str, float | None]
     best: Callable[[Iterable[float]], float] = max
+    """`max` or `min`, whichever picks the best mean."""
     marked: set[str] = field(default_factory=set)
+    """The methods that differ significantly from the reference method."""
 
     def cell(self, method: str) -> str:
         if (mean := self.means.get(method)) is None:
             return UNDEFINED
         values = self.values[method]
         deviation = f" ± {number(statistics.stdev(values))}" if len(values) > 1 else ""
-        return number(mean) + deviation + MARK * (method in self.marked)
+        return number(mean) + deviation + (MARK if method in self.marked else "")
 
     def leaders(self) -> list[str]:
-        """All whose mean reads the same as the best. A method alone leads no one."""
+        """The methods whose rounded mean equals the best. Empty if there is only one method."""
         means = {name: mean for name, mean in self.means.items() if mean is not None}
         top = number(self.best(means.values())) if len(means) > 1 else None
         return [name for name, mean in means.items() if number(mean) == top]
 
 
 def job_tables(result: Result) -> list[Table]:
-    """The final score of each task, the final metrics, and their means over the steps."""
+    """Three tables: each task's final score, the final metrics, and their means over the steps."""
     analysis = result.analysis
     if not (methods := ranked(analysis)):
         return []
@@ -59,7 +63,7 @@ def job_tables(result: Result) -> list[Table]:
 
 
 def studies_table(studies: Sequence[Result]) -> Table:
-    """A column for each study. They must have one protocol."""
+    """The final scores of several studies with the same protocol, with a column for each."""
     benchmarks = [study.job.benchmark for study in studies]
     headers = [
         name if benchmarks.count(name) == 1 else f"{name} ({place})"
@@ -76,7 +80,8 @@ def studies_table(studies: Sequence[Result]) -> Table:
         subset = f" ({study.job.subset})" if study.job.subset else ""
         caption += [f"{header}: {study.job.name}{subset}.", _spread(study.analysis)]
         caption += [f"It is tested against {study.job.against}."] if study.job.against else []
-    rival = "the method tested against, or else " * any(study.job.against for study in studies)
+    has_reference = any(study.job.against for study in studies)
+    rival = "the method tested against, or else " if has_reference else ""
     caption.append(
         f"The best is in bold. {MARK} marks a score that differs significantly from that of "
         f"{rival}its column's best ({TEST})."
@@ -125,6 +130,7 @@ def _metric_columns(headers: Mapping[str, str], methods: Mapping[str, Analysis])
 
 
 def _score_column(header: str, result: Result) -> Column:
+    """The column of final scores, with significant differences marked."""
     [column] = _metric_columns({"score": header}, ranked(result.analysis))
     reference = _reference(result)
     for pair in result.analysis["comparisons"]:
@@ -139,6 +145,7 @@ def _reference(result: Result) -> str:
 
 
 def _significance(result: Result) -> str:
+    """The part of a caption that explains the bold type and the marks."""
     reference = _reference(result)
     pairs = [pair for pair in result.analysis["comparisons"] if reference in (pair["a"], pair["b"])]
     if not pairs:
@@ -152,17 +159,22 @@ def _significance(result: Result) -> str:
 
 
 def _spread(analysis: Analysis) -> str:
-    """What the standard deviation is taken over."""
+    """The part of a caption that says which runs the standard deviation is taken over."""
     runs = [method["runs"] for method in ranked(analysis).values()]
     if max(map(len, runs)) == 1:
         return "One run."
     orders = _range(len({tuple(run["tasks"]) for run in own}) for own in runs)
     seeds = _range(len({run["seed"] for run in own}) for own in runs)
-    design = f"{orders} order{'s' * (orders != '1')}, {seeds} seed{'s' * (seeds != '1')}"
+    design = f"{_counted(orders, 'order')}, {_counted(seeds, 'seed')}"
     return f"Mean ± standard deviation over {_range(map(len, runs))} runs ({design})."
 
 
+def _counted(count: str, noun: str) -> str:
+    return f"{count} {noun}" if count == "1" else f"{count} {noun}s"
+
+
 def _range(counts: Iterable[float]) -> str:
+    """Format counts as "3 to 5", or as "3" if they are all equal."""
     ordered = sorted(counts)
     ends = dict.fromkeys(f"{count:,.0f}" for count in ordered[:1] + ordered[-1:])
     return " to ".join(ends) or UNDEFINED

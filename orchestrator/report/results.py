@@ -1,4 +1,4 @@
-"""Jobs with their analyses: what the page, the tables, the figures and MLflow are made from."""
+"""Jobs with their analyses, from which the report, its files and MLflow's pages are made."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -14,17 +14,19 @@ from trainers.store.storage import Store
 from trainers.stream.record import Record
 
 DETAILED = 5
-"""So many of the latest runs, of the latest studies and of the latest sweeps get figures."""
+"""How many of the latest jobs of each kind (run, study, sweep) get figures."""
 
 
 @dataclass(frozen=True)
 class Result:
+    """A job with the analysis of its finished streams."""
+
     job: Job
     analysis: Analysis
     detailed: bool = False
     """Whether it gets figures."""
     arms: Mapping[str, Sequence[Record]] = field(default_factory=dict)
-    """The finished streams, which are held only if it does."""
+    """The records of each arm's finished streams. They are kept only for a detailed result."""
     styles: Mapping[str, Style] = field(default_factory=dict)
 
     @property
@@ -56,7 +58,7 @@ class Result:
         return self.job.notes + (self.analysis["notes"] if self.job.kind != "run" else [])
 
     def without_text(self) -> "Result":
-        """As MLflow may have it, with no text from users' own data."""
+        """The result as it is logged to MLflow, without any text from the user's own data."""
         if self.job.built_in:
             return self
         arms = {label: list(map(record_without_text, runs)) for label, runs in self.arms.items()}
@@ -64,11 +66,11 @@ class Result:
 
 
 def read_results(store: Store, names: Collection[str] = ()) -> list[Result]:
-    """Of the jobs that `names` stand for, or of the whole workspace. The latest come first."""
+    """Analyse the jobs with these `names`, or else all jobs. The latest comes first."""
     if not (jobs := read_jobs(store)):
         raise InputError(f"{store.root} holds no run, study or sweep to report on.")
     wanted = {job.key for name in names for job in jobs_named(jobs, name)}
-    # All of the workspace's methods count, so that each looks the same in any report.
+    # Assign styles over the whole workspace, so that a method looks the same in every report.
     oldest_first = sorted(jobs, key=lambda job: (job.kind != "study", job.updated))
     styles = styles_of(label for job in oldest_first for label in (*job.arms, *job.tuning))
     results, seen = [], Counter[str]()

@@ -1,15 +1,15 @@
-"""Which blocks the page gives to a run, a study and a sweep."""
+"""Chooses the blocks that the page shows for a run, a study and a sweep."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from orchestrator.report import charts
-from orchestrator.report.blocks import Block, Fold
-from orchestrator.report.details import closer_look, interference_map
-from orchestrator.report.figures import score_matrix
+from orchestrator.report.blocks import Block, Collapsible
+from orchestrator.report.details import interference_map, run_details
+from orchestrator.report.heat_maps import score_matrix
 from orchestrator.report.results import Result
 from orchestrator.report.search import search_blocks, tuning_blocks
-from orchestrator.report.styles import Look
+from orchestrator.report.styles import Layout
 from orchestrator.statistics import tables
 from orchestrator.statistics.study import Analysis
 from orchestrator.statistics.tables import Table, ranked
@@ -17,52 +17,53 @@ from trainers.stream.record import Record, Scored
 
 
 def job_blocks(result: Result) -> Iterator[Block]:
-    """None for a job that only the overview lists."""
-    job, look = result.job, Look(result.styles)
+    """The blocks of a job's section. A job that is not `detailed` has none."""
+    job, layout = result.job, Layout(result.styles)
     if not result.detailed:
         return
     runs = [run for found in result.arms.values() for run in found]
     if job.sweep:
-        yield from search_blocks(job.sweep, look)
+        yield from search_blocks(job.sweep, layout)
     if job.tuning:
-        yield Fold("Tuning", list(tuning_blocks(job.tuning, look)), opened=True)
+        yield Collapsible("Tuning", list(tuning_blocks(job.tuning, layout)), opened=True)
     if not ranked(result.analysis):
         return
     if job.sweep:
         title = "Confirmation on test, with fresh orders and seeds"
-        yield Fold(title, list(_study(result, look, opened=False)), opened=True)
+        yield Collapsible(title, list(_study(result, layout, opened=False)), opened=True)
     elif len(runs) == 1:
-        yield from _run(runs[0], result, look)
+        yield from _run(runs[0], result, layout)
     else:
-        yield from _study(result, look, opened=True)
+        yield from _study(result, layout, opened=True)
 
 
-def _run(run: Record, result: Result, look: Look) -> Iterator[Block]:
+def _run(run: Record, result: Result, layout: Layout) -> Iterator[Block]:
     analysis = result.analysis
-    yield from (charts.step_scores(analysis, look), score_matrix(run, analysis["split"]))
+    yield from (charts.step_scores(analysis, layout), score_matrix(run, analysis["split"]))
     yield tables.scores_table(analysis)
-    yield from (charts.learning_curves(result.arms, look), tables.costs_table(analysis))
+    yield from (charts.learning_curves(result.arms, layout), tables.costs_table(analysis))
     if len(run.stages) > 1:
-        yield charts.task_curves(analysis, look)
-    yield from closer_look(run, analysis["split"])
+        yield charts.task_curves(analysis, layout)
+    yield from run_details(run, analysis["split"])
     yield from tables.variant_tables(analysis)
-    yield Fold("Settings", [_settings(run)])
+    yield Collapsible("Settings", [_settings(run)])
 
 
-def _study(result: Result, look: Look, opened: bool) -> Iterator[Block]:
+def _study(result: Result, layout: Layout, opened: bool) -> Iterator[Block]:
     analysis = result.analysis
-    yield from (charts.step_scores(analysis, look), charts.spread(analysis, look))
+    yield from (charts.step_scores(analysis, layout), charts.spread(analysis, layout))
     yield from (tables.scores_table(analysis), tables.robustness_table(analysis))
-    yield charts.task_curves(analysis, look)
+    yield charts.task_curves(analysis, layout)
     yield from (tables.comparisons_table(analysis), tables.tasks_table(analysis))
-    yield from (charts.learning_curves(result.arms, look), tables.costs_table(analysis))
+    yield from (charts.learning_curves(result.arms, layout), tables.costs_table(analysis))
     yield from tables.variant_tables(analysis)
     for place, (name, method) in enumerate(ranked(analysis).items()):
         blocks = list(_method(result.arms[name], method, analysis["split"]))
-        yield Fold(f"Inside {name}", blocks, opened=opened and place == 0)
+        yield Collapsible(f"Inside {name}", blocks, opened=opened and place == 0)
 
 
 def _method(runs: Sequence[Record], method: Analysis, split: Scored) -> Iterator[Block]:
+    """The blocks about one method of a study."""
     worst = tuple(method["worst_order"]["tasks"])
     run = min((run for run in runs if run.spec.order == worst), key=lambda run: run.spec.seed)
     which = "the worst order" if method["order_variance"] else "one order"
@@ -70,8 +71,8 @@ def _method(runs: Sequence[Record], method: Analysis, split: Scored) -> Iterator
     yield replace(score_matrix(run, split), title=title)
     if any(pair["drop"] for pair in method["interference"]):
         yield interference_map(method)
-    yield from closer_look(runs[0], split)
-    yield Fold("Settings", [_settings(run)])
+    yield from run_details(runs[0], split)
+    yield Collapsible("Settings", [_settings(run)])
 
 
 def _settings(run: Record) -> Table:

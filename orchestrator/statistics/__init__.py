@@ -1,4 +1,4 @@
-"""What a grid of methods, orders and seeds shows, and how sure that is."""
+"""Means, confidence intervals and paired tests for methods run over orders and seeds."""
 
 from orchestrator.statistics.study import analyse_study
 

@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -15,9 +16,12 @@ from scipy import optimize, special
 
 ALPHA = 0.05
 ROUNDING = 1e-9
-"""Means of the same scores in another order differ by less than this."""
+"""Differences below this are floating-point error, as from adding scores in another order."""
 EXACT_UNITS = 15
-"""Up to so many orders or seeds every swap is tried; beyond, as many random ones."""
+"""The permutation test is exact up to this many orders or seeds.
+
+With more, it samples 2 ** 15 swaps.
+"""
 
 Factor = Literal["orders", "seeds"]
 FACTORS: tuple[Factor, Factor] = ("orders", "seeds")
@@ -25,16 +29,20 @@ Cell = tuple[Hashable, Hashable]
 
 
 class Grid:
-    """One figure of each run, by (order, seed). Runs may be missing, and figures None."""
+    """One value for each run, by (order, seed).
+
+    Runs may be missing, and None values are dropped.
+    """
 
     def __init__(self, cells: Mapping[Any, float | None]) -> None:
         self.cells: dict[Cell, float] = {at: v for at, v in cells.items() if v is not None}
 
     def __sub__(self, other: "Grid") -> "Grid":
-        """The differences of the runs that both have."""
+        """The paired differences, over the runs that both grids have."""
         return Grid({at: v - other.cells[at] for at, v in self.cells.items() if at in other.cells})
 
     def groups(self, factor: Factor) -> dict[Hashable, list[float]]:
+        """The values for each order, or for each seed."""
         found = defaultdict(list)
         for at, value in self.cells.items():
             found[at[FACTORS.index(factor)]].append(value)
@@ -43,17 +51,18 @@ class Grid:
     def variance(self, factor: Factor) -> float | None:
         """The variance between runs that differ in this factor alone."""
         groups = self.groups("seeds" if factor == "orders" else "orders").values()
-        freedom = sum(len(group) - 1 for group in groups)
-        if not freedom:
+        degrees = sum(len(group) - 1 for group in groups)
+        if not degrees:
             return None
-        pooled = sum(len(group) * np.var(group) for group in groups) / freedom
+        pooled = sum(len(group) * np.var(group) for group in groups) / degrees
         return float(pooled) if pooled > ROUNDING**2 else 0.0
 
     @cached_property
     def units(self) -> dict[Factor, list[list[float]]]:
-        """The values grouped by each factor that makes a difference, the one with fewer first.
+        """The units to resample: for each factor that affects the values, the values grouped by it.
 
-        If the order changes nothing, ten orders are ten copies of one observation, not ten.
+        The factor with fewer levels comes first. A factor without effect is left out: if the order
+        changes nothing, ten orders are copies of one observation.
         """
         if self._is_independent:
             values = list(self.cells.values())
@@ -66,7 +75,9 @@ class Grid:
 
     @property
     def _is_independent(self) -> bool:
-        """Each run has its own seed, and an order comes again only when all have come."""
+        """Whether each run has its own seed, and orders repeat only after all possible ones were
+        used.
+        """
         orders = list(self.groups("orders"))
         if not orders or len(self.groups("seeds")) < len(self.cells):
             return False
@@ -81,25 +92,25 @@ class Grid:
     def order_means(self) -> dict[Any, float]:
         """Each order's mean over the seeds.
 
-        A missing run is taken as its order's effect plus its seed's: otherwise an order that lacks
-        a lucky seed would pass for a bad order.
+        A missing run is imputed as its order's effect plus its seed's effect. Otherwise an order
+        that lacks a good seed would look like a bad order.
         """
         groups = self.groups("orders")
-        if (fit := self._additive) is None:
+        if (fit := self._additive_fit) is None:
             return {order: float(np.mean(values)) for order, values in groups.items()}
         effects = fit[0]
         means = effects[: len(groups)] + effects[len(groups) :].mean()
         return dict(zip(groups, means.round(10).tolist(), strict=True))
 
     def interval(self) -> list[float] | None:
-        """The 95% interval of the mean. None if nothing varied: that is one observation."""
+        """The 95% confidence interval of the mean, or None if the values do not vary."""
         if self.mean is None or not self.units:
             return None
         margin = self._margin(ALPHA)
         return [self.mean - margin, self.mean + margin]
 
     def interval_p(self) -> float:
-        """The level at which the interval just reaches zero."""
+        """The smallest significance level at which the confidence interval excludes zero."""
         size, least = abs(self.mean or 0), 1e-12
         if size < ROUNDING or not self.units:
             return 1.0
@@ -108,27 +119,33 @@ class Grid:
         return float(optimize.brentq(lambda alpha: self._margin(alpha) - size, least, 1))
 
     def permutation_p(self) -> float:
-        """For differences: the two-sided p of swapping two methods in whole orders or seeds."""
-        totals = np.array([sum(group) for group in self._swapped])
+        """The two-sided p-value of a sign-flip permutation test on paired differences.
+
+        Flipping a sign swaps the two methods. Whole orders or whole seeds are swapped together.
+        """
+        totals = np.array([sum(group) for group in self._swap_units])
         if len(totals) <= EXACT_UNITS:
-            swaps = np.arange(2 ** len(totals))[:, None] >> np.arange(len(totals)) & 1
+            swaps = np.array(list(product((0, 1), repeat=len(totals))))
         else:
             swaps = np.random.default_rng(0).integers(2, size=(2**EXACT_UNITS, len(totals)))
-            swaps[:2] = [[0], [1]]
-        return float(np.mean(abs((1 - 2 * swaps) @ totals) >= abs(totals.sum()) - ROUNDING))
+            swaps[:2] = [[0], [1]]  # Include the observed result and its mirror image.
+        signs = 1 - 2 * swaps
+        return float(np.mean(abs(signs @ totals) >= abs(totals.sum()) - ROUNDING))
 
     def least_p(self) -> float:
-        """The p of the permutation test if one method won every run."""
-        return least_p(len(self._swapped))
+        """The permutation test's p-value if one method had won every run."""
+        return least_p(len(self._swap_units))
 
     @property
-    def _swapped(self) -> list[list[float]]:
+    def _swap_units(self) -> list[list[float]]:
+        """The groups that the permutation test swaps: those of the factor with more levels."""
         return max(self.units.values(), key=len, default=[list(self.cells.values())])
 
     def _margin(self, alpha: float) -> float:
-        """Each factor's error is scaled by its own t quantile, as in Banerjee's interval.
+        """The half-width of the confidence interval at level `alpha`.
 
-        Pooling the degrees of freedom instead covers too seldom when there are few seeds.
+        Each factor's error is scaled by its own t quantile, as in Banerjee's interval. Pooling the
+        degrees of freedom instead would give too little coverage with few seeds.
         """
         squares = (special.stdtrit(df, alpha / 2) ** 2 * error for error, df in self._errors)
         return float(np.sqrt(sum(squares)))
@@ -137,20 +154,22 @@ class Grid:
     def _errors(self) -> list[tuple[float, int]]:
         """Each factor's share of the mean's variance, and its degrees of freedom."""
         errors = [(_jackknife(groups), len(groups) - 1) for groups in self.units.values()]
-        if len(errors) == 2 and self._additive:  # both jackknives have counted the residual
-            error, freedom = errors[1]
-            errors[1] = max(error - self._additive[1] / len(self.cells), 0), freedom
+        # Both jackknives include the residual variance, so subtract it once.
+        if len(errors) == 2 and self._additive_fit:
+            error, degrees = errors[1]
+            errors[1] = max(error - self._additive_fit[1] / len(self.cells), 0), degrees
         return errors
 
     @cached_property
-    def _additive(self) -> tuple[np.ndarray, float] | None:
-        """The effects of the orders and then the seeds, and the variance that they leave.
+    def _additive_fit(self) -> tuple[np.ndarray, float] | None:
+        """Fit value = order effect + seed effect by least squares.
 
-        None if the runs cannot tell the two apart, as when each order has a seed of its own.
+        Returns the effects, orders before seeds, and the residual variance. Returns None if the two
+        factors are confounded, as when each order has its own seed.
         """
         levels = [{level: n for n, level in enumerate(self.groups(f))} for f in FACTORS]
-        freedom = len(self.cells) - sum(map(len, levels)) + 1
-        if not self.cells or freedom < 0:
+        degrees = len(self.cells) - sum(map(len, levels)) + 1
+        if not self.cells or degrees < 0:
             return None
         many, few = (0, 1) if len(levels[0]) >= len(levels[1]) else (1, 0)
         group, other = (np.array([levels[i][at[i]] for at in self.cells]) for i in (many, few))
@@ -165,11 +184,11 @@ class Grid:
             return None
         effects = {few: fitted, many: means[:, -1] - means[:, :-1] @ fitted}
         left = np.square(values[:, 0] - design @ fitted).sum()
-        return np.concatenate([effects[0], effects[1]]), float(left / max(freedom, 1))
+        return np.concatenate([effects[0], effects[1]]), float(left / max(degrees, 1))
 
 
 def least_p(units: int) -> float:
-    """The least p of a permutation test on so many orders or seeds."""
+    """The smallest p-value that a permutation test on this many orders or seeds can give."""
     return 2.0 ** (1 - min(units, EXACT_UNITS))
 
 
@@ -180,10 +199,11 @@ def _jackknife(groups: Sequence[Sequence[float]]) -> float:
 
 
 def paired_p(differences: Grid) -> float:
-    """The p of "two methods are equally good on average, over orders and seeds".
+    """The p-value for the hypothesis that two methods are equally good over orders and seeds.
 
-    Swapping whole orders is blind to a lucky draw of seeds, and three seeds allow too few swaps of
-    their own. So the result is never below the p of the interval, which counts both.
+    Swapping whole orders ignores the variation between seeds, and a few seeds allow too few swaps
+    of their own. The result is therefore never below the interval's p-value, which accounts for
+    both.
     """
     return max(differences.permutation_p(), differences.interval_p())
 

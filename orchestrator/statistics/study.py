@@ -14,22 +14,24 @@ Analysis = dict[str, Any]
 
 
 def analyse_study(arms: Mapping[str, Sequence[Record]], against: str | None = None) -> Analysis:
-    """Summarise each arm's finished runs, and compare arms on the runs that both have: every two,
-    or the one named `against` with each of the others."""
+    """Summarise each arm's finished runs, and compare arms on the runs that both have.
+
+    All pairs are compared, or else only the arm `against` with each of the others.
+    """
     arms = {name: [run for run in runs if run.finished] for name, runs in arms.items()}
     split: Scored = "test" if all(r.spec.test for runs in arms.values() for r in runs) else "dev"
     # The streams of a job share one protocol, since it is part of the job's key.
     protocol = next((run.spec.protocol for runs in arms.values() for run in runs), None)
-    figures = {name: _figures(runs, split) for name, runs in arms.items()}
-    scores = {name: found.get("score", Grid({})) for name, found in figures.items()}
+    grids = {name: _metric_grids(runs, split) for name, runs in arms.items()}
+    scores = {name: found.get("score", Grid({})) for name, found in grids.items()}
     comparisons = _compare(scores, against)
     possible = {(pair["a"], pair["b"]): pair["can_pass"] for pair in comparisons}
     return {
         "split": split,
         "protocol": protocol,
-        "methods": {name: _describe(runs, figures[name], split) for name, runs in arms.items()},
+        "methods": {name: _describe(runs, grids[name], split) for name, runs in arms.items()},
         "comparisons": comparisons,
-        "notes": [*_design_notes(scores), *power_notes(possible), *_cut_notes(arms)],
+        "notes": [*_design_notes(scores), *power_notes(possible), *_split_notes(arms)],
     }
 
 
@@ -37,7 +39,8 @@ def _cell(run: Record) -> tuple[tuple[str, ...], int]:
     return run.spec.order, run.spec.seed
 
 
-def _figures(runs: Sequence[Record], split: Scored) -> dict[str, Grid]:
+def _metric_grids(runs: Sequence[Record], split: Scored) -> dict[str, Grid]:
+    """A grid of the runs' values for each metric."""
     found: dict[str, dict] = defaultdict(dict)
     for run in runs:
         for name, value in run.metrics(split).items():
@@ -52,8 +55,9 @@ def _estimate(grid: Grid, percentage: bool = False) -> Analysis:
     return {"mean": grid.mean, "ci95": interval}
 
 
-def _describe(runs: Sequence[Record], figures: dict[str, Grid], split: Scored) -> Analysis:
-    score = figures.get("score", Grid({}))
+def _describe(runs: Sequence[Record], grids: dict[str, Grid], split: Scored) -> Analysis:
+    """One arm's summary: its scores, its robustness to the order, and its task interference."""
+    score = grids.get("score", Grid({}))
     orders: list[Analysis] = [
         {"tasks": list(order), "mean": m} for order, m in score.order_means().items()
     ]
@@ -73,14 +77,14 @@ def _describe(runs: Sequence[Record], figures: dict[str, Grid], split: Scored) -
         "seed_variance": score.variance("seeds"),
         "metrics": {
             name: _estimate(grid, percentage=name.endswith(("score", "accuracy", "f1", "lca")))
-            for name, grid in figures.items()
+            for name, grid in grids.items()
         },
         "interference": _interference(runs, split),
     }
 
 
 def _tasks(runs: Sequence[Record], split: Scored) -> dict[str, Analysis]:
-    """Each task's mean final score, and its range over the orders once seeds are averaged."""
+    """Each task's mean final score, and its OPD: the range of its per-order means."""
     finals: dict[str, dict] = defaultdict(dict)
     for run in runs:
         for task, score in zip(run.spec.order, run.matrix(split)[-1], strict=True):
@@ -97,7 +101,7 @@ def _tasks(runs: Sequence[Record], split: Scored) -> dict[str, Analysis]:
 
 
 def _interference(runs: Sequence[Record], split: Scored) -> list[Analysis]:
-    """What each task loses while another is learned, the greatest loss first."""
+    """How much each task's score drops while each other task is learned, the largest drop first."""
     drops: dict[tuple[str, str], dict] = defaultdict(dict)
     for run in runs:
         order = run.spec.order
@@ -113,6 +117,7 @@ def _interference(runs: Sequence[Record], split: Scored) -> list[Analysis]:
 
 
 def _compare(scores: Mapping[str, Grid], against: str | None) -> list[Analysis]:
+    """The paired difference, interval and Holm-corrected test for each pair of arms."""
     pairs = {(a, b): scores[a] - scores[b] for a, b in compared(scores, against)}
     pairs = {names: differences for names, differences in pairs.items() if differences.cells}
     p_values = [paired_p(differences) for differences in pairs.values()]
@@ -138,6 +143,7 @@ def _compare(scores: Mapping[str, Grid], against: str | None) -> list[Analysis]:
 
 
 def _design_notes(scores: Mapping[str, Grid]) -> Iterator[str]:
+    """Notes on how the orders, the seeds and any missing runs limit the conclusions."""
     everything = Grid({at: 0 for grid in scores.values() for at in grid.cells})
     orders, seeds = (len(everything.groups(factor)) for factor in FACTORS)
     if orders == seeds == 1:
@@ -160,13 +166,14 @@ def _design_notes(scores: Mapping[str, Grid]) -> Iterator[str]:
         yield f"The order changes nothing for {', '.join(same)}: only seeds count as evidence."
 
 
-def _cut_notes(arms: Mapping[str, Sequence[Record]]) -> Iterator[str]:
-    """`split_into` gives a task's name to other intents under each seed."""
+def _split_notes(arms: Mapping[str, Sequence[Record]]) -> Iterator[str]:
+    """A note if `split_into` has assigned different intents to the tasks under each seed."""
     for runs in arms.values():
         labels = {(task, *own) for run in runs for task, own in run.closing.labels.items()}
         if len(labels) > len({task for task, *_ in labels}):
             yield (
-                "Each seed deals other intents to the tasks. A task's score and OPD are therefore "
-                "those of an average draw of intents, and the seed variance includes the draw."
+                "Each seed assigns different intents to the tasks. A task's score and OPD are "
+                "therefore those of an average draw of intents, and the seed variance includes "
+                "the draw."
             )
             return

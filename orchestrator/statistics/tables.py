@@ -1,15 +1,15 @@
-"""A study's analysis as tables of text, the same in the terminal, the report and LaTeX."""
+"""Turns a study's analysis into tables of text, for the terminal, the report and LaTeX."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.display import setting
+from orchestrator.display import settings_text
 from orchestrator.statistics.study import Analysis
 
 UNDEFINED = "–"
-HURTS_SHOWN, METHODS_ABREAST = 3, 4
+INTERFERENCES_SHOWN, METHODS_PER_TABLE = 3, 4
 VARIANTS = {
     "task_free": "without the task's name",
     "task_given": "with the task's name",
@@ -31,23 +31,27 @@ AVERAGED = "Each figure after every task, averaged, as in PLE's Tables 3 and 5."
 
 @dataclass(frozen=True)
 class Table:
+    """A table whose cells are already formatted as text."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
     caption: str = ""
     words: tuple[int, ...] = (0,)
-    """The columns that hold words, not numbers."""
+    """The indices of the columns that hold text, which are aligned left."""
     name: str = ""
-    """The end of its file's name."""
+    """The suffix of its file name."""
     bold: frozenset[tuple[int, int]] = frozenset()
-    """The (row, column) of each cell to stress."""
+    """The (row, column) of each cell to set in bold."""
 
 
 def number(value: float | None, style: str = ".1f") -> str:
+    """Format a number, with a dash for None and no negative zero."""
     return UNDEFINED if value is None else f"{value:z{style}}"
 
 
 def span(interval: list[float] | None) -> str:
+    """Format an interval as `[low, high]`."""
     return f"[{number(interval[0])}, {number(interval[1])}]" if interval else UNDEFINED
 
 
@@ -58,6 +62,7 @@ def ranked(analysis: Analysis) -> dict[str, Analysis]:
 
 
 def metric(method: Analysis, name: str) -> float | None:
+    """A method's mean of one metric, or None if it lacks that metric."""
     return method["metrics"].get(name, {}).get("mean")
 
 
@@ -76,7 +81,7 @@ def rows_kept(analysis: Analysis) -> str:
 
 
 def final_columns(analysis: Analysis) -> dict[str, str]:
-    """The metrics beside the score. A stream of both targets has a score for each."""
+    """The headers of the metrics beside the score. With both targets, each has its own score."""
     known = {name for method in analysis["methods"].values() for name in method["metrics"]}
     return {name: header for name, header in TARGETS.items() if name in known} | FINAL
 
@@ -186,7 +191,7 @@ def interference_table(analysis: Analysis) -> Table:
     rows = [
         [name, pair["learned"], pair["hurt"], number(pair["drop"]), str(pair["runs"])]
         for name, method in ranked(analysis).items()
-        for pair in method["interference"][:HURTS_SHOWN]
+        for pair in method["interference"][:INTERFERENCES_SHOWN]
         if pair["drop"] > 0
     ]
     header = ["Method", "Learning", "Hurts", "By", "Runs"]
@@ -194,7 +199,7 @@ def interference_table(analysis: Analysis) -> Table:
 
 
 def variant_tables(analysis: Analysis) -> list[Table]:
-    """The same final models under other protocols, in a table for each."""
+    """A table for each other way of scoring the final models, such as with no task given."""
     rows = defaultdict(list)
     for name, method in ranked(analysis).items():
         for key, found in method["metrics"].items():
@@ -227,7 +232,7 @@ def costs_table(analysis: Analysis) -> Table:
 
 
 def final_table(sweep: Analysis) -> Table:
-    """`sweep` is as `--json` has it."""
+    """The results of a search's final. `sweep` is the output of `Sweep.describe`."""
     names = [f"trial {finalist['trial']}" for finalist in sweep["final"][:-1]] + ["the defaults"]
     rows = []
     for name, finalist in zip(names, sweep["final"], strict=True):
@@ -238,21 +243,19 @@ def final_table(sweep: Analysis) -> Table:
 
 
 def chosen_table(settings: Mapping[str, Mapping[str, Any]]) -> Table:
-    rows = [
-        [label, ", ".join(f"{k}={setting(v)}" for k, v in chosen.items()) or "the defaults"]
-        for label, chosen in settings.items()
-    ]
+    """The settings that tuning chose for each arm."""
+    rows = [[label, settings_text(chosen) or "the defaults"] for label, chosen in settings.items()]
     header = ["Method", "Settings"]
     return Table("Settings chosen on dev", header, rows, words=(0, 1), name="settings")
 
 
 def all_tables(analysis: Analysis) -> list[Table]:
-    """Those that have something to show, each narrow enough for a terminal or a printed page."""
+    """All tables that have rows. Each is narrow enough for a terminal or a printed page."""
     first = scores_table, steps_table, robustness_table, comparisons_table
     tables = [make(analysis) for make in first]
     methods = list(ranked(analysis).items())
-    for start in range(0, len(methods), METHODS_ABREAST):
-        tables.append(tasks_table({"methods": dict(methods[start : start + METHODS_ABREAST])}))
+    for start in range(0, len(methods), METHODS_PER_TABLE):
+        tables.append(tasks_table({"methods": dict(methods[start : start + METHODS_PER_TABLE])}))
     tuned = {name: m["tuned"]["settings"] for name, m in methods if "tuned" in m}
     tables += [chosen_table(tuned), worst_orders_table(analysis), interference_table(analysis)]
     tables += [*variant_tables(analysis), costs_table(analysis)]

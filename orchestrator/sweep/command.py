@@ -1,4 +1,9 @@
-"""A sweep from end to end: a race and a final on dev, then the winner once on test."""
+"""The `sweep` command, which has three rounds.
+
+In the race, trials run on the same dev streams, and those that fall behind are pruned. In the
+final, the best trials and the defaults run on new dev streams. In the confirmation, the winner and
+the defaults are scored on test.
+"""
 
 import json
 from functools import partial
@@ -9,7 +14,7 @@ from orchestrator.dry_run import dry_run
 from orchestrator.grids import add_run_ids, analyse, run_grids
 from orchestrator.jobs import Job, Sweep
 from orchestrator.launch.channel import Stream
-from orchestrator.pairing import Cell, crossed, fresh, independent, orders_of
+from orchestrator.pairing import Cell, crossed, held_out, independent, orders_of
 from orchestrator.plan import Arm, Planner, count_of
 from orchestrator.resolved import resolved_config, subset
 from orchestrator.session import Outcome, open_session
@@ -25,22 +30,23 @@ from orchestrator.tracking.streams import locate
 from search_spaces.space import Space
 from trainers.errors import InputError
 
-REUSED_ORDERS = "There are too few orders for all to be fresh in the confirmation. Its seeds are."
-SECOND_LOOK = "An earlier best trial of this sweep has been scored on test too."
+REUSED_ORDERS = "There are too few orders, so the confirmation reuses some. Its seeds are all new."
+TESTED_BEFORE = "An earlier best trial of this sweep has been scored on test too."
 
 
 def sweep(config: SweepConfig) -> Outcome:
+    """Run or continue the sweep, and write the winner's settings to `best.yaml`."""
     planner = Planner(config, _wanted(config))
     raced = race_cells(planner, config)
-    final = fresh(raced, config.final_streams, 1)
-    tested = fresh(raced + final, config.confirm_orders, config.confirm_seeds)
+    final = held_out(raced, config.final_streams, 1)
+    tested = held_out(raced + final, config.confirm_orders, config.confirm_seeds)
     arms, space = plan_sweep(planner, config, raced[0])
     plain = [planner.spec(arm, *raced[0]).key for arm in arms]
     rules = config.model_dump(include={"search", "objective", "no_prune", "seed"})
     key = planner.job_key("sweep", plain, [sorted(arm.fixed) for arm in arms], raced, final, rules)
     methods, benchmark = ", ".join(arm.kind.name for arm in arms), planner.dataset.name
     name = config.name or f"sweep of {config.source or methods} on {planner.title}"
-    planner.tell_notes()
+    planner.print_data_notes()
     notes = warn_if_too_small({"best": False, "defaults": False}, tested) if tested else []
     if config.dry_run:
         total = config.trials * len(raced) + (FINALISTS + 1) * len(final) + 2 * len(tested)
@@ -81,7 +87,11 @@ def sweep(config: SweepConfig) -> Outcome:
 
 
 def race_cells(planner: Planner, config: SweepConfig) -> list[Cell]:
-    """A count of seeds gives each stream its own. Seeds that are listed meet every order."""
+    """The (order, seed) pairs on which every trial runs.
+
+    If `--seeds` is a count, each stream gets a different seed. If it is a list, every order runs
+    with every seed.
+    """
     orders, seeds = planner.orders(config.orders), planner.seeds(config.seeds)
     if count_of("seeds", config.seeds) is None:
         return crossed(orders, seeds)
@@ -90,7 +100,7 @@ def race_cells(planner: Planner, config: SweepConfig) -> list[Cell]:
 
 
 def plan_sweep(planner: Planner, config: SweepConfig, cell: Cell) -> tuple[list[Arm], Space]:
-    """The methods with their fixed settings, and their space."""
+    """Return the methods with their fixed settings, and the validated search space."""
     arms = list({arm.kind.name: arm for arm in planner.arms(_wanted(config))}.values())
     if not arms:
         raise InputError("Name the method to tune.")
@@ -108,10 +118,10 @@ def _wanted(config: SweepConfig) -> list[ArmConfig]:
 def _confirm(
     search: Search, best: Arm, cells: list[Cell], used: list[Cell]
 ) -> dict[str, list[Stream]]:
-    """The winner and its method's defaults on test."""
+    """Run the winner and its method's defaults on test, and return the streams of both arms."""
     planner, job = search.session.planner, search.session.job
     identity = planner.spec(best, *used[0]).key
-    job.note(SECOND_LOOK, bool(set(job.tested) - {identity}))
+    job.note(TESTED_BEFORE, bool(set(job.tested) - {identity}))
     if job.tested[-1:] != [identity]:
         job.arms = {}
     if not cells:

@@ -1,4 +1,4 @@
-"""Deleting the weights of streams that have lost. Their records stay."""
+"""Deletes the weights of streams whose trials have lost. Their records are kept."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -9,7 +9,10 @@ from trainers.stream.record import TRAINED, state_files, stream_folder, trained_
 
 
 def discard(store: Store, lost: Collection[str], needed: Collection[str]) -> None:
-    """Their checkpoints, and what they trained for the cache unless a needed stream uses it too."""
+    """Delete the checkpoints of the `lost` streams, and the models that they put into the cache.
+
+    Cache entries that a `needed` stream uses are kept, and a stream that is running is skipped.
+    """
 
     def in_use() -> None:
         raise Stop

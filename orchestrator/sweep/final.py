@@ -1,8 +1,9 @@
-"""The final of a search: its leading trials and the defaults, on dev streams that none has met."""
+"""The final of a search: its best trials and the defaults are compared on new dev streams."""
 
 from collections.abc import Sequence
 from functools import partial
 
+from orchestrator.grids import interleaved
 from orchestrator.jobs import Finalist, Trial
 from orchestrator.launch.channel import Stream, read_record
 from orchestrator.pairing import Cell
@@ -16,12 +17,17 @@ DEFAULTS_WON = "No trial beat the defaults on fresh dev streams, so the defaults
 
 
 def choose(search: Search, cells: Sequence[Cell]) -> tuple[Arm, StreamSpec]:
-    """The winner, and a dev stream of it whose weights are kept. Some trial must be complete."""
+    """Run the final, and return the winning arm and a dev stream of it whose weights are kept.
+
+    The search must have a complete trial. Without `cells`, or with no trial that differs from the
+    defaults, the best trial wins without a final.
+    """
     sweep, planner = search.sweep, search.session.planner
     trials = [t for t in sweep.completed() if t.number in sweep.pareto or not sweep.pareto]
     defaults = search.arms[search.arm(trials[0]).kind.name]
     distinct: dict[str, Trial] = {}
-    for trial in sorted(sweep.trials, key=lambda t: t not in trials):  # equal ones count once
+    # Trials with equal settings have the same streams, and count as one.
+    for trial in sorted(sweep.trials, key=lambda t: t not in trials):
         if trial.streams:
             distinct.setdefault(trial.streams[0], trial)
     as_trial = distinct.get(planner.spec(defaults, *search.cells[0], test=False).key)
@@ -39,7 +45,7 @@ def choose(search: Search, cells: Sequence[Cell]) -> tuple[Arm, StreamSpec]:
         search.follow_grid(arm, cells, entry)
         for arm, entry in zip([*arms.values(), defaults], entries, strict=True)
     ]
-    turns = [stream for turn in zip(*groups, strict=True) for stream in turn]
+    turns = interleaved(groups)
     search.session.run(turns, f"The final of {search.root.name}", may_fail=True)
     sweep.final = [_finalist(search, *pair) for pair in zip(numbers, groups, strict=True)]
     for entry, finalist in zip(entries, sweep.final, strict=True):
@@ -54,7 +60,7 @@ def choose(search: Search, cells: Sequence[Cell]) -> tuple[Arm, StreamSpec]:
         len(cells) / (len(cells) + len(search.cells)),
     )
     sweep.defaults_won, sweep.best = best is None, last.trial if best is None else best
-    search.kept.update(stream.spec.key for stream in turns)
+    search.with_weights.update(stream.spec.key for stream in turns)
     if best is None:
         return defaults, search.keep(groups[-1][0])
     return arms[best], search.keep(groups[numbers.index(best)][0])

@@ -1,14 +1,18 @@
-"""Which settings mattered in a search."""
+"""Estimates how much each setting affected the objective of a search."""
 
 import numpy as np
 
 from orchestrator.jobs import Sweep, Trial
 
-FEWEST_TRIALS = 4
+MIN_TRIALS = 4
 
 
 def estimates(sweep: Sweep) -> list[tuple[Trial, float]]:
-    """Each trial's value. A pruned one gets the best trial's, less what it trailed that by."""
+    """Pair each trial with its value.
+
+    A pruned trial has none, so it gets the best trial's value, minus its gap to that trial at the
+    step where it was pruned.
+    """
     complete = sweep.completed()
     found = [(trial, trial.values[0]) for trial in complete]
     leading = dict(complete[0].progress) if complete else {}
@@ -28,7 +32,7 @@ def importance(sweep: Sweep) -> dict[str, float]:
     names = sorted({name for trial in trials for name in trial.params})
     ranks = {name: _ranks(trials, name, rng) for name in names}
     kinds = {k: optuna.distributions.IntDistribution(0, max(r)) for k, r in ranks.items() if any(r)}
-    if len(trials) < FEWEST_TRIALS or not kinds or not np.ptp(values):
+    if len(trials) < MIN_TRIALS or not kinds or not np.ptp(values):
         return {}
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(direction="maximize")
@@ -42,10 +46,10 @@ def importance(sweep: Sweep) -> dict[str, float]:
 
 
 def _ranks(trials: list[Trial], name: str, rng: np.random.Generator) -> list[int]:
-    """Ranks suit linear and logarithmic ranges alike.
+    """The rank of each trial's value of a setting. Ranks suit linear and logarithmic ranges alike.
 
-    A trial without the setting borrows another's at random. Marking it absent would give the
-    setting credit for the choice that it is conditional on.
+    A trial without the setting takes the value of a random other trial. Marking it as absent would
+    credit the setting with the effect of the choice that it is conditional on.
     """
     given = [trial.params[name] for trial in trials if name in trial.params]
     filled = [trial.params.get(name, given[rng.integers(len(given))]) for trial in trials]

@@ -1,4 +1,4 @@
-"""What a trial is worth. Only dev scores are read."""
+"""Computes a trial's objective values. Only dev scores are read."""
 
 import statistics
 from collections import defaultdict
@@ -18,7 +18,7 @@ DIRECTIONS: dict[Objective, dict[str, Literal["maximize", "minimize"]]] = {
 
 
 def values(objective: Objective, records: Sequence[Record]) -> list[float | None]:
-    """One for each direction, from a trial's finished streams."""
+    """The value of each objective, from a trial's finished streams."""
     metrics = [record.metrics("dev") for record in records]
     scores = [(r.spec.order, m["score"]) for r, m in zip(records, metrics, strict=True)]
     others = list(DIRECTIONS[objective])[1:]
@@ -26,10 +26,11 @@ def values(objective: Objective, records: Sequence[Record]) -> list[float | None
 
 
 def progress(objective: Objective, records: Sequence[Record]) -> list[tuple[int, float]]:
-    """The score after each task of each stream in turn, with the final scores of those before.
+    """A trial's intermediate values, as (step, value), with a step for each task of each stream.
 
-    All trials share their orders and seeds, so their values at one step are paired. And the first
-    are known in the middle of the first stream, when the others may not even have started.
+    A value combines the current stream's score with the final scores of the earlier streams. All
+    trials share their orders and seeds, so their values at one step are paired. The first values
+    are known during the first stream, before the others need to start.
     """
     points, step = [], 0
     finals: list[tuple[tuple[str, ...], float | None]] = []
@@ -46,6 +47,7 @@ def progress(objective: Objective, records: Sequence[Record]) -> list[tuple[int,
 def _combine(
     objective: Objective, scores: Sequence[tuple[tuple[str, ...], float | None]]
 ) -> float | None:
+    """The mean of the streams' scores or, for `worst`, the lowest mean of any order."""
     overall = mean(score for _, score in scores)
     if overall is None or objective != "worst":
         return overall

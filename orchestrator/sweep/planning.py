@@ -1,4 +1,4 @@
-"""From a search space to arms, and from a winner to a config that repeats it."""
+"""Builds the search space of some arms, and writes the winning arm as a config."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,7 +13,10 @@ from search_spaces.space import Candidate, Space
 def plan_space(
     planner: Planner, arms: Sequence[Arm], search: Mapping[str, Any], cell: Cell
 ) -> Space | None:
-    """A space whose every edge is valid. None if there is nothing to search."""
+    """Build the space, and validate every choice and both ends of every range.
+
+    Returns None if there is nothing to search.
+    """
     named = {arm.kind.name: arm for arm in arms}
     candidates = {
         name: Candidate(arm.kind.Settings, planner.spec(arm, *cell).settings, arm.fixed)
@@ -27,7 +30,7 @@ def plan_space(
 
 
 def run_config(planner: Planner, arm: Arm, cell: Cell) -> str:
-    """A config for `everlearn run`, which works from any directory."""
+    """The YAML of a config with which `everlearn run` repeats the arm from any directory."""
     settings, data = planner.spec(arm, *cell).settings, planner.data
     paths = absolute_paths(data.paths)
     source: Mapping[str, Any] = {"data": paths} if paths else {"benchmark": data.benchmark}

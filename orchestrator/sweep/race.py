@@ -1,4 +1,7 @@
-"""Which trials stop early, and which setting wins. Only dev scores are read."""
+"""The rules that decide which trials are pruned and which setting wins.
+
+They read only dev scores.
+"""
 
 import math
 import warnings
@@ -13,24 +16,29 @@ from trainers.stream.record import Record
 
 K = TypeVar("K")
 P_THRESHOLD = 0.1
-MARGIN = 0.0
-"""The points by which a trial must trail before that counts against it."""
 FINALISTS = 3
+"""How many of the best trials are compared with the defaults in the final."""
 
 
 def is_beaten(own: Sequence[float], rival: Sequence[float]) -> bool:
-    """Wilcoxon's signed-rank test, on paired scores."""
+    """Whether the `own` scores are worse than the paired `rival` scores, by Wilcoxon's signed-rank
+    test.
+    """
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(direction="maximize")
     study.add_trial(create_trial(value=0, intermediate_values=dict(enumerate(rival))))
-    given = {place: score + MARGIN for place, score in enumerate(own)}
+    given = dict(enumerate(own))
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         pruner = optuna.pruners.WilcoxonPruner(p_threshold=P_THRESHOLD)
     return pruner.prune(study, create_trial(value=0, intermediate_values=given))
 
 
 def can_be_judged(step: int, tasks: int) -> bool:
-    """Replay and distillation do nothing on a first task, so judging starts in mid-stream."""
+    """Whether a trial may be pruned after `step` tasks.
+
+    Replay and distillation do nothing on the first task, so pruning starts halfway through the
+    first stream.
+    """
     return step >= max(2, math.ceil(tasks / 2))
 
 
@@ -47,7 +55,10 @@ def paired_scores(own: Sequence[Record], rival: Sequence[Record]) -> tuple[list[
 
 
 def leader(trial: Trial, others: Sequence[Trial]) -> Trial | None:
-    """The best complete trial. Until there is one, the best of those that have come as far."""
+    """The trial to compare `trial` with: the best complete one.
+
+    Until one is complete, it is the best running trial that has reached the same step.
+    """
     if complete := [other for other in others if other.state == "complete"]:
         return max(complete, key=lambda other: other.values[0])
     step = trial.progress[-1][0]
@@ -59,9 +70,10 @@ def leader(trial: Trial, others: Sequence[Trial]) -> Trial | None:
 def winner(
     raced: Mapping[K, float], final: Mapping[K, float], defaults: float | None, share: float
 ) -> K | None:
-    """Of the finalists that beat the defaults in the final, the best over all their streams.
+    """Among the finalists that beat the defaults in the final, the best over both rounds.
 
-    `share` is the final's part of those streams. None if the defaults win.
+    `raced` and `final` hold each finalist's value in the two rounds, and `share` is the final's
+    share of all their streams. Returns None if the defaults win.
     """
     ahead = [key for key, value in final.items() if defaults is None or value > defaults]
     return max(ahead, key=lambda key: (1 - share) * raced[key] + share * final[key], default=None)

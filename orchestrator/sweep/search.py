@@ -1,4 +1,4 @@
-"""The search, as the command sees it: trials out, results in, logged and tidied up."""
+"""The command's side of a search: it starts trials, and records and logs their results."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from typing import Any
 from optuna.trial import FixedTrial
 
 from orchestrator.config import SweepConfig
-from orchestrator.display import say, setting
+from orchestrator.display import say, settings_text
 from orchestrator.jobs import Sweep, Trial, read_jobs
 from orchestrator.launch.channel import Status, Stream, read_record
 from orchestrator.launch.launcher import is_finished
@@ -20,7 +20,7 @@ from orchestrator.plan import Arm
 from orchestrator.privacy import trial_without_text
 from orchestrator.session import Session
 from orchestrator.sweep.discard import discard
-from orchestrator.sweep.ledger import Ledger
+from orchestrator.sweep.optuna_study import OptunaStudy
 from orchestrator.sweep.trial import TrialPlan, run_trial
 from orchestrator.tracking.jobs import log_trial
 from orchestrator.tracking.runs import Entry
@@ -31,7 +31,7 @@ from trainers.stream.spec import StreamSpec
 
 
 class Search:
-    """A sweep's trials or, with a `label`, those that tune one arm of a study."""
+    """Runs the trials of a sweep or, with a `label`, those that tune one arm of a study."""
 
     def __init__(
         self,
@@ -51,34 +51,36 @@ class Search:
         self.folder = session.workspace.local / "sweeps" / job.search_key(label)
         before = (session.earlier and session.earlier.search(label)) or Sweep()
         file = Path(self.folder.path("optuna.db"))
-        self.ledger = Ledger(file, space, self.sweep, config.seed, before.trials)
-        for name in ("best", "final", "defaults_won", "exported") if before.exported else ():
-            setattr(self.sweep, name, getattr(before, name))
-        self.kept = {before.exported} if before.exported else set()
-        """Streams that may have weights to delete."""
+        self.optuna_study = OptunaStudy(file, space, self.sweep, config.seed, before.trials)
+        if before.exported:  # An earlier command has already chosen a winner.
+            for name in "best", "final", "defaults_won", "exported":
+                setattr(self.sweep, name, getattr(before, name))
+        self.with_weights = {before.exported} if before.exported else set()
+        """The keys of streams that may still have weights, which are deleted once they lose."""
         self.needed_by_others = {
             key
             for other in read_jobs(session.store)
-            for sweep in filter(None, [other.sweep, *other.tuning.values()])
+            for sweep in other.searches.values()
             if other.key != job.key or sweep is not other.search(label)
             for key in sweep.needed_streams()
         }
 
     def run(self) -> None:
-        """The race. Call `final.choose` after it."""
+        """Run trials until the budget is spent. Call `final.choose` afterwards."""
         session = self.session
         for trial in self.sweep.trials:
             if trial.state != "running":
-                self._catch_up(trial)
+                self._log_earlier_trial(trial)
         session.job.write(session.store)
-        if self.ledger.has_next(self.config.trials, self.config.minutes):
-            self._reopen()
+        if self.optuna_study.has_next(self.config.trials, self.config.minutes):
+            self._forget_winner()
             done = sum(trial.state != "running" for trial in self.sweep.trials)
             session.start((self.config.trials - done) * len(self.cells))
             for cell in self.cells:
-                session.planner.spec(next(iter(self.arms.values())), *cell)  # loads its data
+                # Load the data for this seed.
+                session.planner.spec(next(iter(self.arms.values())), *cell)
             session.send_tasks()
-            self.at_once, self.lanes = share_slots(
+            self.at_once, self.max_streams = share_slots(
                 session.slots, self.config.trials, len(self.cells)
             )
             if session.channel.on_ray:
@@ -88,16 +90,16 @@ class Search:
             while plan := self.next_plan():
                 run_trial(plan, self.report, self.tick)
         self.tick()
-        self._tidy()
+        self._discard_losers()
 
     def keep(self, exported: Stream) -> StreamSpec:
-        """End with weights for the winner's stream and the Pareto front, and for no loser.
+        """Keep the weights of the winner's stream and of the Pareto front, and delete the others.
 
-        Streams that lost an earlier sweep have none, and are trained again.
+        A stream whose weights an earlier sweep deleted is trained again.
         """
         self.sweep.exported = exported.spec.key
         self.session.job.write(self.session.store)
-        self._tidy()
+        self._discard_losers()
         front = [s for number in self.sweep.pareto for s in self.follow(self.sweep.trials[number])]
         streams = {s.id: replace(s, needs_weights=True) for s in (exported, *front)}.values()
         if lost := [stream for stream in streams if not is_finished(stream, self.session.channel)]:
@@ -105,18 +107,23 @@ class Search:
         return exported.spec
 
     def write_config(self, text: str) -> str:
+        """Write `best.yaml`, and return its path."""
         self.folder.write("best.yaml", text.encode())
         return self.folder.path("best.yaml")
 
     def arm(self, trial: Trial) -> Arm:
-        method, settings = self.ledger.space.draw(FixedTrial(trial.params))
+        """The method and the settings that the trial drew."""
+        method, settings = self.optuna_study.space.draw(FixedTrial(trial.params))
         return self.arms[method].changed(settings)
 
     def next_plan(self) -> TrialPlan | None:
-        """None once the budget is spent. Settings that cannot go together are a failed trial."""
+        """Draw the next trial, or return None once the budget is spent.
+
+        A draw of incompatible settings is recorded as a failed trial, and another is drawn.
+        """
         config, session = self.config, self.session
-        while self.ledger.has_next(config.trials, config.minutes):
-            trial = self.ledger.ask()
+        while self.optuna_study.has_next(config.trials, config.minutes):
+            trial = self.optuna_study.ask()
             try:
                 streams = self.follow(trial)
             except InputError as error:
@@ -125,20 +132,21 @@ class Search:
             self.report(trial)
             # A trial that scores badly may still be on a Pareto front.
             prune = not config.no_prune and len(self.sweep.objectives) == 1
-            judged_in = (session.job.key, self.label) if prune else None
+            pruned_within = (session.job.key, self.label) if prune else None
             return TrialPlan(
-                trial, streams, session.channel, self.lanes, config.objective, judged_in
+                trial, streams, session.channel, self.max_streams, config.objective, pruned_within
             )
         return None
 
     def report(self, trial: Trial) -> None:
-        self.ledger.tell(trial)
+        """Store and log a trial's progress or its result."""
+        self.optuna_study.tell(trial)
         self.session.job.write(self.session.store)
         self._log(trial)
         if trial.state != "running":
             say(f"{self.label or ''} {describe(trial)}".lstrip())
-            self.kept.update(trial.streams)
-            self._tidy()
+            self.with_weights.update(trial.streams)
+            self._discard_losers()
 
     def tick(self) -> None:
         done = sum(trial.state != "running" for trial in self.sweep.trials)
@@ -147,26 +155,29 @@ class Search:
         self.session.tick()
 
     def logged(self, trial: Trial) -> Trial:
-        """The trial as MLflow may have it."""
+        """The trial as it is logged to MLflow, without any text from the user's own data."""
         return trial if self.session.job.built_in else trial_without_text(trial)
 
     def entry(self, name: str, kind: str, params: Mapping[str, Any] = {}) -> Entry:
+        """Describe an MLflow run that is nested under the search's run."""
         name = name if self.label is None else f"{self.label} {name}"
         return Entry(name, name, kind, self.root, params)
 
     def follow(self, trial: Trial) -> list[Stream]:
+        """Register the trial's streams with the session, and note their keys in the trial."""
         streams = self.follow_grid(self.arm(trial), self.cells, self._entry(trial))
         trial.streams = [stream.spec.key for stream in streams]
         return streams
 
     def follow_grid(self, arm: Arm, cells: Sequence[Cell], parent: Entry) -> list[Stream]:
+        """Register an arm's dev streams with the session, under the MLflow run `parent`."""
         grid = self.session.planner.grid(arm, cells, test=False, known=orders_of(self.cells))
         return [self.session.follow(s, f"{parent.name} {at}", parent) for at, s in grid.items()]
 
-    def _reopen(self) -> None:
-        """New trials may change the winner, who must not inherit the old one's test scores."""
+    def _forget_winner(self) -> None:
+        """Clear the final and the confirmation, because new trials may change the winner."""
         self.sweep.final, self.sweep.defaults_won, self.sweep.exported = [], False, None
-        self.ledger.choose()
+        self.optuna_study.choose()
         for label in list(self.session.job.arms) if self.label is None else [self.label]:
             self.session.job.arms.pop(label, None)
 
@@ -178,8 +189,8 @@ class Search:
         action = partial(log_trial, entry=entry, trial=self.logged(trial), sweep=self.sweep)
         self.session.tracker.put(entry.name, action)
 
-    def _catch_up(self, trial: Trial) -> None:
-        """Log whatever an earlier command did not get to."""
+    def _log_earlier_trial(self, trial: Trial) -> None:
+        """Log a trial of an earlier command, which may have been interrupted before it did so."""
         self._log(trial)
         with suppress(InputError):
             for stream in self.follow(trial):
@@ -187,29 +198,29 @@ class Search:
                     self.session.log(stream, Status(end="failed", error=trial.error))
                 elif read_record(self.session.store, stream.spec):
                     self.session.log(stream, Status(end="stopped"))
-        self.kept.update(trial.streams)
+        self.with_weights.update(trial.streams)
 
-    def _tidy(self) -> None:
+    def _discard_losers(self) -> None:
         """Delete the checkpoints of trials that have lost. Their records stay."""
         needed = self.needed_by_others | self.sweep.needed_streams()
-        discard(self.session.store, self.kept - needed, needed)
-        self.kept &= needed
+        discard(self.session.store, self.with_weights - needed, needed)
+        self.with_weights &= needed
 
 
 def share_slots(slots: int, trials: int, streams: int) -> tuple[int, int]:
-    """Trials at once, and streams at once in each.
+    """Divide the slots, and return how many trials run at once and how many streams in each.
 
-    Streams that wait their turn are the ones that pruning saves, so slots go to trials first; but
-    not to so many that Optuna must propose them all before it has heard of any.
+    Slots go to more trials first, because pruning saves only the streams that have not started. The
+    number of trials is capped, so that Optuna sees some results before it proposes the rest.
     """
     wanted = min(slots, trials, max(4, trials // 4, math.ceil(slots / streams)))
-    lanes = min(streams, slots // wanted)
-    return min(trials, slots // lanes), lanes
+    max_streams = min(streams, slots // wanted)
+    return min(trials, slots // max_streams), max_streams
 
 
 def describe(trial: Trial) -> str:
-    settings = ", ".join(f"{name}={setting(value)}" for name, value in trial.params.items())
+    """One line for the terminal, with the trial's state, result and settings."""
     result = trial.error or ", ".join(f"{value:,.2f}" for value in trial.values)
     if trial.state == "pruned" and trial.progress:
         result = f"after {trial.progress[-1][0]} tasks"
-    return f"trial {trial.number} {trial.state}: {result} ({settings})"
+    return f"trial {trial.number} {trial.state}: {result} ({settings_text(trial.params)})"

@@ -1,4 +1,4 @@
-"""One trial: the same setting over several streams, given up early if it cannot win."""
+"""Runs one trial: one setting on several streams, pruned if it falls behind the best trial."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,29 +13,37 @@ from trainers.stream.record import Record
 
 @dataclass(frozen=True)
 class TrialPlan:
+    """All that a process needs in order to run a trial."""
+
     trial: Trial
     streams: list[Stream]
     channel: Channel
-    lanes: int
+    max_streams: int
     objective: Objective
-    judged_in: tuple[str, str | None] | None
-    """The job, and the arm of a study, whose leading trial it races. None turns pruning off."""
+    pruned_within: tuple[str, str | None] | None
+    """The search whose best trial this one is compared with, as (job key, arm label).
+
+    None turns pruning off.
+    """
 
 
 def run_trial(
     plan: TrialPlan, report: Callable[[Trial], None], tick: Callable[[], None] = lambda: None
 ) -> None:
-    """Report the trial whenever it advances, and last with its final state.
+    """Run the trial's streams. `report` is called after each new score, and with the final state.
 
-    A trial prunes itself, because only it can stop its streams and wait for their ends.
+    The trial prunes itself, because only it can stop its streams and wait for them to end.
     """
     trial, store = plan.trial.model_copy(), plan.channel.store
     finished: list[Record] = []
     current: list[Record] = []
     rivals: dict[str, Record] = {}
 
-    def advance() -> bool:
-        """Read the first stream that is not finished. True if there is a new score."""
+    def read_progress() -> bool:
+        """Read the records up to the first unfinished stream.
+
+        Returns True if there is a new score.
+        """
         current.clear()
         for stream in plan.streams[len(finished) :]:
             record = read_record(store, stream.spec)
@@ -61,17 +69,18 @@ def run_trial(
             theirs.append(rivals.setdefault(key, record) if record.finished else record)
         return race.is_beaten(*race.paired_scores(own, theirs))
 
-    def judge(ends: Ends) -> None:
+    def check_progress(ends: Ends) -> None:
+        """Raise `Stop` if a stream has failed, or if the trial is to be pruned."""
         tick()
         if any(end.end == "failed" for end in ends.values()):
             raise Stop
-        if advance() and len(finished) < len(plan.streams):
+        if read_progress() and len(finished) < len(plan.streams):
             report(trial.model_copy())
-            if plan.judged_in and is_beaten(*plan.judged_in):
+            if plan.pruned_within and is_beaten(*plan.pruned_within):
                 raise Stop
 
-    ends = launch(plan.streams, plan.channel, plan.lanes, judge)
-    advance()
+    ends = launch(plan.streams, plan.channel, plan.max_streams, check_progress)
+    read_progress()
     if failed := next((end for end in ends.values() if end.end == "failed"), None):
         trial.state, trial.error, trial.outage = "failed", failed.error, failed.outage
     elif len(finished) < len(plan.streams):

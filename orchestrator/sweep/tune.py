@@ -1,4 +1,4 @@
-"""Trials on Ray Tune. The Optuna study is the only state: Tune's own is never restored."""
+"""Runs trials on Ray Tune. The Optuna study holds all state, and Tune's own is never restored."""
 
 import logging
 import tempfile
@@ -9,7 +9,7 @@ from ray import tune
 
 from orchestrator.jobs import Trial
 from orchestrator.launch.launcher import TICK_SECONDS
-from orchestrator.launch.pool import MOST_DEATHS
+from orchestrator.launch.pool import MAX_DEATHS
 from orchestrator.launch.resources import ON_HEAD
 from orchestrator.outages import as_outage
 from orchestrator.sweep.trial import TrialPlan, run_trial
@@ -17,7 +17,7 @@ from orchestrator.workspace import set_defaults
 from trainers.errors import InputError, OutageError
 
 TUNE_DEFAULTS = {
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # it would make Ctrl-C look like a finished sweep
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune's handler makes Ctrl-C look like a finished sweep.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
     "RAY_AIR_NEW_OUTPUT": "0",
@@ -25,13 +25,18 @@ TUNE_DEFAULTS = {
 
 
 class Source(Protocol):
+    """What Ray Tune needs of a `Search`."""
+
     def next_plan(self) -> TrialPlan | None: ...
     def report(self, trial: Trial) -> None: ...
     def tick(self) -> None: ...
 
 
 def tune_trials(source: Source, at_once: int) -> None:
-    """A trial only waits for its streams, so it holds no CPU, and stays on the head node."""
+    """Run the source's trials, `at_once` at a time.
+
+    A trial only waits for its streams, so it holds no CPU and runs on the head node.
+    """
     set_defaults(TUNE_DEFAULTS)
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     searcher = _Searcher(source)
@@ -48,7 +53,7 @@ def tune_trials(source: Source, at_once: int) -> None:
             run_config=tune.RunConfig(
                 name="everlearn",
                 storage_path=folder,
-                failure_config=tune.FailureConfig(max_failures=MOST_DEATHS),
+                failure_config=tune.FailureConfig(max_failures=MAX_DEATHS),
                 callbacks=[_Ticker(searcher)],
                 verbose=0,
             ),
@@ -60,7 +65,7 @@ def _trainable(config: dict[str, Any]) -> None:
     try:
         plan.channel.check("at the head of the cluster")
         run_trial(plan, lambda trial: tune.report({"trial": trial.model_dump_json()}))
-    except InputError as error:  # no other trial would fare better
+    except InputError as error:  # Every other trial would fail in the same way.
         tune.report({"fatal": str(error)})
     except OSError as error:
         if not (outage := as_outage(error)):
@@ -69,6 +74,8 @@ def _trainable(config: dict[str, Any]) -> None:
 
 
 class _Searcher(tune.search.Searcher):
+    """Lets Ray Tune take trials from a `Source`, and passes their results back."""
+
     def __init__(self, source: Source) -> None:
         super().__init__()
         self.source = source
@@ -82,7 +89,7 @@ class _Searcher(tune.search.Searcher):
         return {"plan": plan}
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
-        try:  # Tune would take an error here for the trial's
+        try:  # Tune would blame an error here on the trial, so `_Ticker` raises it later.
             if "fatal" in result:
                 raise InputError(result["fatal"])
             if "outage" in result:
@@ -107,6 +114,8 @@ class _Searcher(tune.search.Searcher):
 
 
 class _Ticker(tune.Callback):
+    """Updates the display and MLflow from Tune's event loop, and raises the searcher's errors."""
+
     def __init__(self, searcher: _Searcher) -> None:
         self.searcher, self.due = searcher, 0.0
 

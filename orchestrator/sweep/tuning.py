@@ -1,4 +1,4 @@
-"""Equal tuning in a study: every method searches its own space, on the same dev streams."""
+"""`study --tune`: every method searches its own space, with the same budget and dev streams."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Any
 import search_spaces
 from orchestrator.config import ArmConfig, StudyConfig, SweepConfig
 from orchestrator.jobs import Sweep
-from orchestrator.pairing import Cell, fresh
+from orchestrator.pairing import Cell, held_out
 from orchestrator.plan import Arm, Planner
 from orchestrator.session import Session
 from orchestrator.sweep.final import choose
@@ -18,20 +18,20 @@ from orchestrator.tracking.runs import Entry
 from search_spaces.space import Space
 
 FIRST_SEED = 1000
-"""Of the searches, far from those that a study may grow into."""
+"""The first seed of the searches. It is far above those that an extended study would use."""
 
 
 def plan_spaces(
     planner: Planner, wanted: Mapping[str, ArmConfig], arms: Mapping[str, Arm], cell: Cell
 ) -> dict[str, Space]:
-    """Of the arms that have something to search."""
+    """The search space of each arm that has something to search."""
     searches = {label: _search_of(wanted[label], arm) for label, arm in arms.items()}
     spaces = {k: plan_space(planner, [arms[k]], s, cell) for k, s in searches.items() if s}
     return {label: space for label, space in spaces.items() if space}
 
 
 def _search_of(config: ArmConfig, arm: Arm) -> Mapping[str, Any]:
-    """The arm's own, the method's own, or the built-in one of its name."""
+    """The first that exists of the arm's `search`, the method's own space and the built-in one."""
     for given in config.search, arm.kind.search_space:
         if given is not None:
             return given
@@ -47,10 +47,13 @@ def tune(
     spaces: Mapping[str, Space],
     tested: Sequence[Cell],
 ) -> dict[str, Arm]:
-    """The arms with the settings that they chose. One with no complete trial keeps its own."""
+    """Tune each arm, and return the arms with their chosen settings.
+
+    An arm with no complete trial keeps its settings, and is reported as a problem.
+    """
     job, tuned = session.job, dict(arms)
-    job.raced = job.raced or fresh(tested, config.tune_streams, 1, FIRST_SEED)
-    job.final = job.final or fresh([*tested, *job.raced], config.final_streams, 1)
+    job.raced = job.raced or held_out(tested, config.tune_streams, 1, FIRST_SEED)
+    job.final = job.final or held_out([*tested, *job.raced], config.final_streams, 1)
     rules = SweepConfig.parse({"trials": config.tune})
     for label, space in spaces.items():
         found = job.tuning[label] = Sweep()

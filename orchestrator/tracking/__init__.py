@@ -1,1 +1,1 @@
-"""MLflow, written to by the command alone, from the records that streams leave in the storage."""
+"""Logging to MLflow. Only the command logs, from the records that workers put in the storage."""

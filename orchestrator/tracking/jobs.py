@@ -1,5 +1,6 @@
-"""What MLflow shows of a job, and of the trials, finalists and tunings in it."""
+"""Logs the MLflow runs of a job, and of the trials, finalists and tunings in it."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,27 +16,32 @@ from trainers.hashing import digest
 from trainers.stream.metrics import Scores
 
 TRIAL_STATUSES = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
-FIGURES = ("mean", "aopd", "mopd", "order_variance", "seed_variance")
+ARM_STATISTICS = ("mean", "aopd", "mopd", "order_variance", "seed_variance")
 REPORTED = "everlearn.reported"
+"""The tag with a digest of what the logged report shows, so that it is not rendered twice."""
 
 
 def log_trial(runs: Runs, entry: Entry, trial: Trial, sweep: Sweep) -> None:
+    """Update a trial's run.
+
+    Once the trial has ended, log its values there and on the parent run.
+    """
     run = runs.open(entry)
-    completed = run.logged != trial.state == "complete"
+    just_completed = trial.state == "complete" and run.logged != "complete"
     if run.logged != trial.state and trial.state != "running":
         values = zip(sweep.objectives, trial.values, strict=False)
         assert entry.parent
         runs.log(runs.open(entry.parent), [(f"trials/{n}", y, trial.number) for n, y in values])
-        streams = trial.streams if completed else []
+        streams = trial.streams if just_completed else []
         metrics = search_metrics(runs.store, sweep, streams, trial.values)
         points = [(name, value, 0) for name, value in metrics.items()]
         points += [("dev/progress", value, step) for step, value in trial.progress]
         tags = {"state": trial.state} | ({"error": trial.error} if trial.error else {})
-        if run.logged == "failed":  # in an outage
+        if run.logged == "failed":  # It had failed in an outage, and has been run again.
             runs.forget_error(run)
         runs.log(run, points, tags=tags, logged=trial.state)
     runs.set_status(run, TRIAL_STATUSES.get(trial.state, "RUNNING"))
-    if completed and entry.parent and not entry.parent.parent:
+    if just_completed and entry.parent and not entry.parent.parent:
         list_job(runs.client, runs.client.get_run(runs.open(entry.parent).id))
 
 
@@ -46,7 +52,7 @@ def log_finalist(runs: Runs, entry: Entry, finalist: Finalist, sweep: Sweep) -> 
 
 
 def log_tuning(runs: Runs, entry: Entry, sweep: Sweep) -> None:
-    """What one arm of a study chose."""
+    """Log the settings that the tuning of one arm chose, and their dev metrics."""
     run, best = runs.open(entry), sweep.describe_best()
     tags = {f"chosen.{name}": value for name, value in best["params"].items()}
     tags |= {"best_trial": sweep.best, RESULT: winner(sweep)}
@@ -60,7 +66,10 @@ def open_job(runs: Runs, entry: Entry) -> None:
 
 
 def log_job(runs: Runs, entry: Entry) -> Result:
-    """The job's description and config, its saved views, and its rows in the overview."""
+    """Log the job's description, config, saved views and rows in the overview.
+
+    Returns its analysis.
+    """
     run, [result] = runs.open(entry), read_results(runs.store, [runs.job])
     configs = list(result.job.config_files().items())
     for name, text in configs:
@@ -76,10 +85,13 @@ def log_job(runs: Runs, entry: Entry) -> Result:
 def log_summary(
     runs: Runs, entry: Entry, files: Mapping[str, str], tags: Mapping[str, Any], failed: bool
 ) -> None:
-    """The figures, the files and the report of a study or a sweep that has ended."""
+    """Log the metrics, the `files` and the report of a study or a sweep that has ended."""
     from orchestrator.report.page import render_report
 
     run, result = runs.open(entry), log_job(runs, entry)
+    if result.job.kind == "study":
+        analysis = {key: value for key, value in result.analysis.items() if key != "subset"}
+        files = {**files, "study.json": json.dumps(analysis, indent=1)}
     metrics = _job_metrics(runs, result)
     version = digest(metrics, files)
     if runs.client.get_run(run.id).data.tags.get(REPORTED) != version:
@@ -90,18 +102,20 @@ def log_summary(
 
 
 def close_runs(runs: Runs, status: str) -> None:
-    """End every run of the job that is still open, those left by a killed command too."""
+    """End every run of the job that is still open, including any that a killed command left."""
     for run in runs.known.values():
         if run.status == "RUNNING":
             runs.set_status(run, status)
 
 
 def _job_metrics(runs: Runs, result: Result) -> Scores:
-    """Those of a study's leading method or of a sweep's winner, and a few for each arm."""
+    """The metrics of a study's best method or a sweep's winner, and some statistics of each arm."""
     methods, sweep = result.analysis["methods"], result.job.sweep
     leader = "best" if sweep else next(iter(ranked(result.analysis)), "")
     found = final_metrics(result.arms.get(leader, ()))
-    if sweep:  # on dev, what it won with
+    if sweep:  # A sweep's dev metrics are those of the search, not of the confirmation.
         found = {name: value for name, value in found.items() if not name.startswith("dev/")}
         found = winner_metrics(runs.store, sweep) | found
-    return found | {f"{k}/{name}": each[name] for k, each in methods.items() for name in FIGURES}
+    return found | {
+        f"{k}/{name}": each[name] for k, each in methods.items() for name in ARM_STATISTICS
+    }

@@ -1,4 +1,4 @@
-"""The names of final metrics. Each means the same on a stream, a trial, a job and a model."""
+"""The final metrics that are logged. A name means the same on a stream, trial, job or model."""
 
 from collections.abc import Iterable, Sequence
 
@@ -9,9 +9,9 @@ from trainers.stream.record import Record
 
 
 def final_metrics(records: Sequence[Record]) -> Scores:
-    """Means over the streams. `score` is on test, and `dev/score` on dev.
+    """Each metric's mean over the streams. `score` is on test, and `dev/score` on dev.
 
-    LCA and the costs are not measured on either, and have plain names on every run.
+    LCA and the costs have one value for a stream, and so have no prefix on any run.
     """
     each = list(map(_of_stream, records))
     names = dict.fromkeys(name for metrics in each for name in metrics)
@@ -21,7 +21,7 @@ def final_metrics(records: Sequence[Record]) -> Scores:
 def search_metrics(
     store: Store, sweep: Sweep, streams: Iterable[str], values: Iterable[float]
 ) -> Scores:
-    """Of a trial or a finalist: the means of its streams, and the `values` of the objectives."""
+    """The metrics of a trial or a finalist: its streams' means, and its objectives' `values`."""
     records = [stored_record(store, key) for key in streams]
     finished = [record for record in records if record and record.finished]
     objectives = {f"dev/{name}": y for name, y in zip(sweep.objectives, values, strict=False)}
@@ -29,7 +29,7 @@ def search_metrics(
 
 
 def winner_metrics(store: Store, sweep: Sweep) -> Scores:
-    """On dev: in the race or, for defaults that were no trial, in the final."""
+    """The winner's dev metrics, from its trial or, if it was not a trial, from the final."""
     if sweep.best is not None:
         trial = sweep.trials[sweep.best]
         return search_metrics(store, sweep, trial.streams, trial.values)

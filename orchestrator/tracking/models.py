@@ -9,10 +9,10 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from orchestrator.display import warn_once
 from orchestrator.passwords import hide_passwords
+from orchestrator.tracking.artifacts import BACKBONES, RUN_MODEL_FOLDER, on_disk
 from orchestrator.tracking.metrics import final_metrics
 from orchestrator.tracking.runs import Entry, Runs
 from trainers.data.task import Task
@@ -23,11 +23,9 @@ from trainers.store.storage import Store
 from trainers.store.without_rows import export_without_rows
 from trainers.stream.record import Record
 
-IN_RUN = "model"
-"""The model's folder among its run's artifacts."""
-BACKBONES, LAST = "backbones", "complete"
-"""The folder among an experiment's artifacts, and the file that ends each upload into it."""
-LONGEST_NAME = 200
+UPLOAD_MARKER = "complete"
+"""The file that is written last into a backbone's folder, to show that the upload finished."""
+MAX_NAME_LENGTH = 200
 NOT_LOGGED = (
     "%s cannot answer without your rows, so its model is not logged to MLflow. "
     "`everlearn export` gives it."
@@ -45,9 +43,10 @@ def log_model(
 
     client, run, step = runs.client, runs.open(entry), len(record.stages)
     title = f"{entry.name}, {entry.parent.name}" if entry.parent else entry.name
-    name = re.sub("[/:.%\"']", "_", title)[:LONGEST_NAME]  # MLflow refuses these signs
+    name = re.sub("[/:.%\"']", "_", title)[:MAX_NAME_LENGTH]  # MLflow refuses these characters.
     params = {key: str(value) for key, value in {**runs.shared_params, **entry.params}.items()}
-    # MLflow's advice on type hints and input examples is for us, not for users. It evades filters.
+    # Record and drop MLflow's warnings about type hints and input examples, which users cannot act
+    # on. Warning filters do not stop them.
     with TemporaryDirectory() as scratch, warnings.catch_warnings(record=True):
         exported, saved = Path(scratch, "folder"), Path(scratch, "saved")
         if not private:
@@ -58,39 +57,33 @@ def log_model(
         _save(record, exported, saved, _move_backbone(runs, Folder(exported)))
         model = client.create_logged_model(runs.experiment, name, run.id, params=params)
         client.log_model_artifacts(model.model_id, str(saved))
-        if not _link(model.artifact_location, client.get_run(run.id).info.artifact_uri):
-            client.log_artifacts(run.id, str(saved), IN_RUN)
+        if not _hard_link(model.artifact_location, client.get_run(run.id).info.artifact_uri):
+            client.log_artifacts(run.id, str(saved), RUN_MODEL_FOLDER)
     points = [(metric, value, step) for metric, value in final_metrics([record]).items()]
     runs.log(run, points, model=model.model_id)
     client.finalize_logged_model(model.model_id, "READY")
     client.log_outputs(run.id, [LoggedModelOutput(model.model_id, step)])
 
 
-def delete_models(client: Any, run_id: str) -> None:
-    """A run's models, with their files on this disk, which MLflow would keep."""
-    run = client.get_run(run_id).info
-    models = client.search_logged_models([run.experiment_id], f"source_run_id = '{run_id}'")
-    for uri in f"{run.artifact_uri}/{IN_RUN}", *(model.artifact_location for model in models):
-        if (path := on_disk(uri)) and path.exists():
-            shutil.rmtree(path)
-    for model in models:
-        client.delete_logged_model(model.model_id)
-
-
 def _move_backbone(runs: Runs, folder: Folder) -> dict[str, str]:
-    """Out of the folder and, once for all models, into the experiment. Says where it went."""
+    """Move the backbone from the model's folder into the experiment's artifacts.
+
+    All models share that one copy. Returns what `pyfunc_script.py` needs in order to find it.
+    """
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
     manifest = folder.manifest()
     copy, root = folder.path / manifest.backbone, runs.client.get_experiment(runs.experiment)
-    files = [held for name, held in manifest.files.items() if name.startswith(manifest.backbone)]
+    files = [
+        checksum for name, checksum in manifest.files.items() if name.startswith(manifest.backbone)
+    ]
     path = f"{BACKBONES}/{digest(sorted(files))}"
     artifacts = get_artifact_repository(root.artifact_location, runs.workspace.tracking_uri)
     with runs.workspace.setup_lock():
-        if f"{path}/{LAST}" not in {file.path for file in artifacts.list_artifacts(path)}:
+        if f"{path}/{UPLOAD_MARKER}" not in {file.path for file in artifacts.list_artifacts(path)}:
             artifacts.log_artifacts(str(copy), path)
-            (copy / LAST).write_text(manifest.settings["backbone"], "utf-8")
-            artifacts.log_artifact(str(copy / LAST), path)
+            (copy / UPLOAD_MARKER).write_text(manifest.settings["backbone"], "utf-8")
+            artifacts.log_artifact(str(copy / UPLOAD_MARKER), path)
     shutil.rmtree(copy)
     return {
         "name": manifest.settings["backbone"],
@@ -98,29 +91,26 @@ def _move_backbone(runs: Runs, folder: Folder) -> dict[str, str]:
         "experiment": runs.experiment,
         "artifacts": hide_passwords(root.artifact_location),
         "path": path,
-        "last": LAST,
+        "last": UPLOAD_MARKER,
         "folder": manifest.backbone,
     }
 
 
-def _link(model: str, run: str) -> bool:
-    """Give the run the model's files as hard links, which take no space. False if it cannot."""
+def _hard_link(model: str, run: str) -> bool:
+    """Hard-link the model's files into the run's artifacts. Returns False if that is impossible."""
     if (source := on_disk(model)) and (target := on_disk(run)):
         with suppress(OSError):
-            shutil.copytree(source, target / IN_RUN, copy_function=os.link)
+            shutil.copytree(source, target / RUN_MODEL_FOLDER, copy_function=os.link)
             return True
-        shutil.rmtree(target / IN_RUN, ignore_errors=True)
+        shutil.rmtree(target / RUN_MODEL_FOLDER, ignore_errors=True)
     return False
 
 
-def on_disk(uri: str) -> Path | None:
-    from mlflow.utils.file_utils import local_file_uri_to_path
-
-    return Path(local_file_uri_to_path(uri)) if uri.startswith("file:") else None
-
-
 def _save(record: Record, exported: Path, path: Path, backbone: dict[str, str]) -> None:
-    """The model is saved as code, so nothing is pickled. A user's method file goes with it."""
+    """Save an MLflow pyfunc model as code, so that nothing is pickled.
+
+    A user's method file is included.
+    """
     import mlflow.pyfunc
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, Schema

@@ -13,10 +13,13 @@ from trainers.store.backbone_copy import copy_pretrained
 
 
 def link_backbone(place: Path, about: dict[str, str]) -> None:
-    """The experiment's one copy or, where that is out of reach, the pretrained model itself."""
-    with suppress(Exception):  # each kind of artifact store has errors of its own
+    """Put the backbone at `place`, as a link to the experiment's shared copy.
+
+    If that copy cannot be reached, the same revision of the pretrained model is fetched instead.
+    """
+    with suppress(Exception):  # Each kind of artifact store raises different errors.
         root = about["artifacts"]
-        if mlflow.is_tracking_uri_set():  # the workspace may have moved
+        if mlflow.is_tracking_uri_set():  # The workspace may have moved.
             root = mlflow.get_experiment(about["experiment"]).artifact_location
         download = None if root.startswith("file:") else str(place.parent / "download")
         copy = mlflow.artifacts.download_artifacts(f"{root}/{about['path']}", dst_path=download)
@@ -27,7 +30,7 @@ def link_backbone(place: Path, about: dict[str, str]) -> None:
 
 
 class Pyfunc(mlflow.pyfunc.PythonModel):
-    """Takes a column `text`, and optionally `task`. Answers as `everlearn predict` does."""
+    """Predicts as `everlearn predict` does, from a column `text` and an optional column `task`."""
 
     def load_context(self, context: Any) -> None:
         method, backbone = context.model_config["method"], context.model_config["backbone"]
@@ -41,7 +44,7 @@ class Pyfunc(mlflow.pyfunc.PythonModel):
         self.model = everlearn.load(folder, method=method)
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
-        # MLflow would take annotations here for the model's schema.
+        # There are no annotations, because MLflow would read them as the model's schema.
         rows = model_input.to_dict("records")
         places = defaultdict(list)
         for place, row in enumerate(rows):

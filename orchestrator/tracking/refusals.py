@@ -1,4 +1,7 @@
-"""Telling a tracking server that turns us away from one that is down: waiting does not help."""
+"""Recognises a tracking server that refuses access.
+
+Unlike an outage, that is not worth retrying.
+"""
 
 from contextlib import suppress
 
@@ -13,7 +16,7 @@ ADVICE = {
 
 
 def refusal(error: Exception, workspace: Workspace) -> str | None:
-    """What to tell the user, if the error is the server's 401 or 403."""
+    """A message with advice if the server answered 401 or 403, or else None."""
     for cause in causes(error) if workspace.is_served else ():
         if (status := _status(cause, workspace.tracking_uri)) in ADVICE:
             uri = hide_passwords(workspace.tracking_uri)
@@ -22,12 +25,13 @@ def refusal(error: Exception, workspace: Workspace) -> str | None:
 
 
 def _status(error: BaseException, uri: str) -> int:
+    """The HTTP status behind an MLflow error, or 0 for any other error."""
     from mlflow.exceptions import MlflowException, RestException
     from mlflow.utils.credentials import get_default_host_creds
     from mlflow.utils.rest_utils import http_request
 
     if isinstance(error, RestException) and error.get_http_status_code() == 500:
-        # A proxy may have answered in JSON of its own, and then MLflow drops the status.
+        # MLflow reports 500 if a proxy answers in its own JSON, so ask again for the real status.
         with suppress(MlflowException):
             endpoint = "/api/2.0/mlflow/experiments/search?max_results=1"
             return http_request(get_default_host_creds(uri), endpoint, "GET").status_code

@@ -1,4 +1,4 @@
-"""A job's MLflow runs. Every operation can be repeated after a crash without doubling anything."""
+"""A job's MLflow runs. Every operation is idempotent, so it can be repeated after a crash."""
 
 import itertools
 import math
@@ -16,14 +16,14 @@ from trainers.stream.metrics import Scores
 
 JOB, ID, KIND, LOGGED = "everlearn.job", "everlearn.id", "everlearn.kind", "everlearn.logged"
 PARENT, DESCRIPTION, DESCRIBED = "mlflow.parentRunId", "mlflow.note.content", "everlearn.described"
-LONGEST_NAME, DIGEST_DIGITS = 250, 8
+MAX_NAME_LENGTH, DIGEST_DIGITS = 250, 8
 Point = tuple[str, float | None, int]
 """A metric's name, value and step."""
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A run that should exist."""
+    """Describes an MLflow run. `Runs.open` finds the run by this `id`, or creates it."""
 
     id: str
     """Unique in its job."""
@@ -35,14 +35,18 @@ class Entry:
 
 @dataclass
 class Run:
+    """An MLflow run that exists."""
+
     id: str
     started: int
     status: str
     logged: str
-    """How far logging has got, in the caller's terms."""
+    """A marker of how much has been logged, stored as a tag. The caller defines its values."""
 
 
 class Runs:
+    """Finds, creates and writes to the MLflow runs of one job."""
+
     def __init__(self, workspace: Workspace, job: str) -> None:
         self.client = workspace.client()
         self.workspace, self.store, self.job = workspace, workspace.store, job
@@ -53,12 +57,12 @@ class Runs:
 
     @cached_property
     def shared_params(self) -> dict[str, str]:
-        """What all the job's runs have: the data, and any subset of it."""
+        """The parameters that all the job's runs have: the benchmark, and any subset of it."""
         job = Job.read(self.store, self.job)
         return job.model_dump(include={"benchmark", "subset"}, exclude_defaults=True) if job else {}
 
     def open(self, entry: Entry) -> Run:
-        """The entry's run, made with its parents if need be."""
+        """Return the entry's run, and create it and its parents if they do not exist."""
         if entry.id not in self.known:
             tags = {JOB: self.job, ID: entry.id, KIND: entry.kind}
             tags["mlflow.source.name"] = "everlearn"
@@ -80,9 +84,10 @@ class Runs:
         logged: str | None = None,
         model: str | None = None,
     ) -> None:
-        """All points bear the run's starting time, so MLflow drops one that it already has.
+        """Log metrics, parameters and tags, and then update the run's `logged` marker.
 
-        They count for the logged model with the id `model` too.
+        Every point has the run's start as its timestamp, so MLflow drops a point that it already
+        has. The points are also linked to the logged model with the id `model`.
         """
         from mlflow.entities import Metric, Param, RunTag
 
@@ -101,9 +106,9 @@ class Runs:
             run.logged = logged
 
     def revise(self, run: Run, metrics: Scores, tags: Mapping[str, Any]) -> None:
-        """Log figures that change if the job grows. Each change takes a step, from 0.
+        """Log metrics that may change when the job is extended. Each revision is a step, from 0.
 
-        MLflow deletes no metric, so one that no longer has a value becomes NaN.
+        MLflow cannot delete a metric, so one that no longer has a value becomes NaN.
         """
         count, _, before = run.logged.partition(" ")
         if before != (now := digest(metrics, tags)):
@@ -120,7 +125,7 @@ class Runs:
             self.log(run, tags={DESCRIPTION: text, DESCRIBED: digest(text)})
 
     def forget_error(self, run: Run) -> None:
-        """That of an earlier attempt."""
+        """Delete the `error` tag of an earlier attempt."""
         if "error" in self.client.get_run(run.id).data.tags:
             self.client.delete_tag(run.id, "error")
 
@@ -144,7 +149,7 @@ class Runs:
         try:
             return self.client.create_experiment(name, location, tags)
         except MlflowException:
-            if found := find_experiment(self.client)[1]:  # another machine was first
+            if found := find_experiment(self.client)[1]:  # Another machine created it first.
                 return found
             raise
 
@@ -154,7 +159,7 @@ def find_experiment(client: Any) -> tuple[str, str | None]:
     base = name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "everlearn")
     numbers = itertools.count(2)
     while (found := client.get_experiment_by_name(name)) and found.lifecycle_stage != "active":
-        name = f"{base}-{next(numbers)}"  # a deleted experiment keeps its name
+        name = f"{base}-{next(numbers)}"  # A deleted experiment keeps its name.
     return name, found.experiment_id if found else None
 
 
@@ -164,7 +169,7 @@ def search(client: Any, experiment: str, condition: str) -> Iterator[Any]:
 
 
 def all_pages(find: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
-    """All that one of MLflow's searches finds."""
+    """Yield the results from every page of one of MLflow's searches."""
     page = None
     while page is None or page.token:
         page = find(*arguments, page_token=None if page is None else page.token)
@@ -172,14 +177,15 @@ def all_pages(find: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
 
 
 def safe(name: str) -> str:
-    """A name that MLflow accepts: no odd signs, and no dot or slash that is not inside a word.
+    """Turn a name into one that MLflow accepts for a metric, a parameter or a tag.
 
-    One that has to change ends in a digest of the whole, so that names stay apart.
+    Special characters become `_`, as do dots and slashes that are not inside a word. A name that
+    changes gets a digest of the original at its end, so that different names stay different.
     """
     cleaned = re.sub(r"[^\w \-./]|(?<!\w)[./]|[./](?!\w)", "_", name)
-    if cleaned == name and len(name) <= LONGEST_NAME:
+    if cleaned == name and len(name) <= MAX_NAME_LENGTH:
         return name
-    return f"{cleaned[: LONGEST_NAME - DIGEST_DIGITS - 1]}-{digest(name)[:DIGEST_DIGITS]}"
+    return f"{cleaned[: MAX_NAME_LENGTH - DIGEST_DIGITS - 1]}-{digest(name)[:DIGEST_DIGITS]}"
 
 
 def _run(run: Any) -> Run:

@@ -1,4 +1,4 @@
-"""What MLflow shows of a stream."""
+"""Logs a stream's parameters, metrics and artifacts to its MLflow run."""
 
 import json
 import platform
@@ -12,6 +12,7 @@ from orchestrator.privacy import error_without_text, record_without_text, traceb
 from orchestrator.tracking.descriptions import describe_stream
 from orchestrator.tracking.jobs import log_job
 from orchestrator.tracking.metrics import final_metrics
+from orchestrator.tracking.removal import delete_models
 from orchestrator.tracking.runs import Entry, Point, Run, Runs
 from trainers.data.task import Task
 from trainers.store.storage import Store
@@ -21,12 +22,13 @@ from trainers.stream.spec import StreamSpec
 LIBRARIES = ("everlearn", "torch", "transformers", "peft", "ray", "optuna", "mlflow", "numpy")
 STATUSES = {None: "RUNNING", "finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 ALL = "all"
-LONGEST_TASK = 500
-"""Letters in the name of one of MLflow's data sets."""
+"""A run's `logged` marker once all is logged. Before that, it is the number of logged tasks."""
+MAX_DATASET_NAME_LENGTH = 500
+"""MLflow's limit, in characters."""
 
 
 def stream_params(spec: StreamSpec) -> dict[str, Any]:
-    """What tells streams apart in MLflow's table. A method's settings keep their names."""
+    """The parameters of a stream's run: method, settings, order, seed, precision, protocol."""
     own = spec.model_dump(include={"method", "seed", "precision", "protocol"})
     return {**spec.settings, **own, "order": ",".join(spec.order)}
 
@@ -34,7 +36,10 @@ def stream_params(spec: StreamSpec) -> dict[str, Any]:
 def log_stream(
     runs: Runs, entry: Entry, store: Store, spec: StreamSpec, status: Status, private: bool
 ) -> None:
-    """Bring the entry's run up to date with the stream's record. `private` data gives no text."""
+    """Update the entry's run from the stream's record.
+
+    If `private`, no text of the data is logged.
+    """
     run, record = runs.open(entry), read_record(store, spec)
     if run.logged != ALL:
         if run.logged == "0":
@@ -56,21 +61,21 @@ def log_stream(
 def log_final_model(
     runs: Runs, entry: Entry, store: Store, spec: StreamSpec, private: Collection[Task]
 ) -> None:
-    folder = stream_folder(store, spec.key)
+    """Log the model of a finished stream, unless its run already has a completely logged one."""
     run, record = runs.open(entry), read_record(store, spec)
-    if record and record.finished and not _has_model(runs, run):
-        from orchestrator.tracking.models import delete_models, log_model
+    if not (record and record.finished):
+        return
+    stored = runs.client.get_run(run.id)
+    models = runs.client.search_logged_models([runs.experiment], f"source_run_id = '{run.id}'")
+    # A model becomes an output of its run in the last step of logging it.
+    outputs = {each.model_id for each in stored.outputs.model_outputs}
+    if any(model.model_id in outputs for model in models):
+        return
+    from orchestrator.tracking.models import log_model  # imports torch
 
-        delete_models(runs.client, run.id)  # an unfinished one may be what filled the disk
-        record.spec = spec  # a user's method may have moved since
-        log_model(runs, entry, record, folder, private)
-
-
-def _has_model(runs: Runs, run: Run) -> bool:
-    """One whose logging came to its end, and that has not been deleted since."""
-    outputs = {each.model_id for each in runs.client.get_run(run.id).outputs.model_outputs}
-    live = runs.client.search_logged_models([runs.experiment], f"source_run_id = '{run.id}'")
-    return any(model.model_id in outputs for model in live)
+    delete_models(runs.client, stored, models)  # A half-logged model may be what filled the disk.
+    record.spec = spec  # A user's method file may have moved since the stream ran.
+    log_model(runs, entry, record, stream_folder(store, spec.key), private)
 
 
 def locate(store: Store, spec: StreamSpec) -> dict[str, str]:
@@ -79,12 +84,15 @@ def locate(store: Store, spec: StreamSpec) -> dict[str, str]:
 
 
 def _log_datasets(runs: Runs, run: Run, spec: StreamSpec) -> None:
-    """Each task by its name and its digest, and nothing of its rows."""
+    """Log each task as a data set, with its name and digest but none of its rows."""
     from mlflow.entities import Dataset, DatasetInput, InputTag
 
     source = json.dumps({"tags": runs.shared_params})
     context = [InputTag("mlflow.data.context", "training")]
-    tasks = [Dataset(task[:LONGEST_TASK], spec.data[task], "code", source) for task in spec.order]
+    tasks = [
+        Dataset(task[:MAX_DATASET_NAME_LENGTH], spec.data[task], "code", source)
+        for task in spec.order
+    ]
     runs.client.log_inputs(run.id, [DatasetInput(task, context) for task in tasks])
 
 
@@ -98,11 +106,12 @@ def _error(folder: Store, message: str, private: bool) -> tuple[str, str]:
 
 
 def _provenance(store: Store, spec: StreamSpec, record: Record | None) -> dict[str, Any]:
+    """The tags that say where the stream is stored, and which data, code and worker it used."""
     worker = stream_folder(store, spec.key).load_if_whole("worker.json", json.loads) or {}
     return {
         **locate(store, spec),
         **_versions(),
-        **{f"data.{task}": held for task, held in spec.data.items()},
+        **{f"data.{task}": checksum for task, checksum in spec.data.items()},
         **{f"worker.{name}": value for name, value in worker.items()},
         **({"worker.device": record.device} if record else {}),
         "target": spec.target,
@@ -122,7 +131,11 @@ def _splits(record: Record) -> list[Scored]:
 
 
 def _points(record: Record, logged: int) -> Iterator[Point]:
-    """Scores by tasks learned; losses and the learning curve by optimiser step."""
+    """The metrics of the tasks after the first `logged`.
+
+    The step of a score is the number of tasks learned. That of a loss, or of the learning curve, is
+    the optimiser step.
+    """
     steps = sum(stage.steps for stage in record.stages[:logged])
     for done, stage in enumerate(record.stages[logged:], logged + 1):
         so_far = record.model_copy(update={"stages": record.stages[:done]})
@@ -132,10 +145,10 @@ def _points(record: Record, logged: int) -> Iterator[Point]:
                 yield from ((f"{split}/{n}", metrics[n], done) for n in ("score", "forgetting"))
                 yield from ((f"{split}/task/{t}", y["score"], done) for t, y in scored.items())
         yield from ((f"notes/{name}", value, done) for name, value in stage.notes.items())
-        if stage.steps:  # or its point would fall on the step of the one before
+        if stage.steps:  # Without steps, its point would overwrite that of the previous task.
             yield from (("dev/learning_curve", y, steps + step) for step, y in stage.curve)
         for name, series in stage.history.items():
-            if name.startswith("teacher"):  # its steps are not the model's own
+            if name.startswith("teacher"):  # A teacher counts its own steps.
                 yield from ((f"train/{name}/{stage.task}", y, step) for step, y in series)
             else:
                 yield from ((f"train/{name}", y, steps + step) for step, y in series)
@@ -143,7 +156,9 @@ def _points(record: Record, logged: int) -> Iterator[Point]:
 
 
 def _log_result(runs: Runs, run: Run, record: Record) -> None:
-    from orchestrator.report.figures import matrix_figure, svg
+    """Log a finished stream's matrices, pseudo samples, record and final metrics."""
+    from orchestrator.report.figures import svg
+    from orchestrator.report.heat_maps import matrix_figure
 
     client, order = runs.client, record.spec.order
     runs.forget_error(run)
@@ -160,7 +175,8 @@ def _log_result(runs: Runs, run: Run, record: Record) -> None:
         _log_table(runs, run, "pseudo_samples.json", ["before", "task", "text", "label"], samples)
     client.log_text(run.id, record.model_dump_json(), "record.json")
     tables = [f"{split}_matrix.json" for split in _splits(record)]
-    tables += ["pseudo_samples.json"] * bool(samples)
+    if samples:
+        tables.append("pseudo_samples.json")
     listed = json.dumps([{"path": name, "type": "table"} for name in tables])
     points = [(name, value, len(order)) for name, value in final_metrics([record]).items()]
     runs.describe(run, describe_stream(record))
@@ -168,5 +184,5 @@ def _log_result(runs: Runs, run: Run, record: Record) -> None:
 
 
 def _log_table(runs: Runs, run: Run, name: str, columns: list[str], rows: list[Any]) -> None:
-    """In the form of `log_table`, which would add the rows again when a command is repeated."""
+    """Log a table in MLflow's format. Its own `log_table` would add the rows again if repeated."""
     runs.client.log_dict(run.id, {"columns": columns, "data": rows}, name)

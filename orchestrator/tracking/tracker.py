@@ -1,4 +1,4 @@
-"""A queue of things to log, which waits while the tracking server is down."""
+"""A queue of logging actions, which are held back while the tracking server is down."""
 
 import time
 from collections import Counter
@@ -11,13 +11,15 @@ from orchestrator.workspace import Workspace
 from trainers.errors import InputError
 
 RETRY_SECONDS = 5
-MOST_ERRORS = 3
-"""Of one item, while the server answers."""
+MAX_ERRORS = 3
+"""How often an action may fail, while the server is up, before it is dropped."""
 
 Action = Callable[[Runs], None]
 
 
 class Tracker:
+    """Runs the queued actions in order, and retries those that fail."""
+
     def __init__(
         self, workspace: Workspace, job: str, warn: Callable[[str], None], is_on: bool = True
     ) -> None:
@@ -26,10 +28,11 @@ class Tracker:
         self.queue: dict[str, Action] = {}
         self.errors: Counter[str] = Counter()
         self.lost: set[str] = set()
+        """The names of the actions that were dropped."""
         self.retry_at = 0.0
         self.down = False
         self.refusal: str | None = None
-        """Why MLflow turned the job away after it had begun. Nothing more is logged."""
+        """Why MLflow refused access after the job had begun. Nothing more is logged after that."""
 
     def put(self, name: str, action: Action) -> None:
         """Queue an action, in place of any that is waiting under the same name."""
@@ -37,9 +40,10 @@ class Tracker:
             self.queue[name] = action
 
     def flush(self, seconds: float = float("inf")) -> None:
-        """Log what is queued, for about so long, unless the server failed a moment ago.
+        """Run queued actions for about this many `seconds`, unless a retry is not yet due.
 
-        Raises `InputError` if MLflow turns the job away at once, and `OutageError` on a full disk.
+        Raises `InputError` if MLflow refuses access from the start, and `OutageError` on a full
+        disk.
         """
         deadline = time.monotonic() + seconds
         while self.queue and not self.refusal and self.retry_at <= time.monotonic() < deadline:
@@ -56,7 +60,10 @@ class Tracker:
                 self.down = False
 
     def drain(self, patience: float) -> bool:
-        """Log everything, waiting up to `patience` seconds for the server. False if any is lost."""
+        """Log everything, waiting up to `patience` seconds for the server.
+
+        Returns whether all was logged.
+        """
         deadline, self.retry_at = time.monotonic() + patience, 0
         self.flush()
         while self.queue and not self.refusal and self.retry_at < deadline:
@@ -68,7 +75,11 @@ class Tracker:
         return self.runs.known[entry.id].id if self.runs and entry.id in self.runs.known else None
 
     def _is_refused(self, error: Exception) -> bool:
-        """Whether trying again is of no use. Training that has begun goes on regardless."""
+        """Whether the error is a refusal, which retrying cannot fix.
+
+        A refusal at the very start is raised. A later one is only recorded, so that training
+        continues.
+        """
         if not self.workspace.is_served and (outage := as_outage(error)):
             raise outage from None
         unusable = self.runs is None and isinstance(error, InputError)
@@ -79,8 +90,9 @@ class Tracker:
         return bool(reason)
 
     def _retry(self, name: str, error: Exception) -> None:
+        """Schedule another attempt at a failed action, or drop it if it keeps failing."""
         cause = f"{type(error).__name__}: {one_line(error)}"
-        try:  # the failed call may have had its effect, so the runs are read again
+        try:  # The failed call may have taken effect, so read the runs again.
             self.runs = self.runs and Runs(self.workspace, self.job)
         except Exception:
             self.runs = None
@@ -90,9 +102,9 @@ class Tracker:
             self.down, self.retry_at = True, time.monotonic() + RETRY_SECONDS
             return
         self.errors[name] += 1
-        if self.errors[name] >= MOST_ERRORS:
+        if self.errors[name] >= MAX_ERRORS:
             self.warn(f"Could not log {name} to MLflow. {cause}")
             del self.queue[name], self.errors[name]
             self.lost.add(name)
-        elif self.errors[name] > 1:  # its artifact store may need a moment
+        elif self.errors[name] > 1:  # The artifact store may be down for a moment.
             self.retry_at = time.monotonic() + RETRY_SECONDS

@@ -1,4 +1,4 @@
-"""Saved views of MLflow's UI: its columns, order and charts, stored as tags of the experiment."""
+"""Saved views for MLflow's UI: columns, sorting and charts, stored as tags of the experiment."""
 
 import json
 import time
@@ -9,36 +9,40 @@ from orchestrator.jobs import Job, Sweep
 from orchestrator.tracking.runs import JOB, KIND, PARENT, Runs, safe
 
 VIEW = "mlflow.sharedViewState."
-OWN = "everlearn-"
-"""The start of the keys of our views. Users' own are left alone."""
-PAGE = 100
-"""The runs that the UI loads at first. A group's mean is over those alone."""
-MOST_SETTINGS = 8
+VIEW_PREFIX = "everlearn-"
+"""The prefix of the keys of Everlearn's views. Views that users save are never changed."""
+PAGE_SIZE = 100
+"""How many runs the UI loads at first. It averages a group over those runs only."""
+MAX_SETTINGS = 8
 RUN_NAME = "attributes.`Run Name`"
 
 
 def address(experiment: str, view: str, charts: bool = False) -> str:
-    """What follows the server's URL. Without `workflowType`, MLflow opens on GenAI traces."""
-    query = f"workflowType=machine_learning&viewStateShareKey={OWN}{view}"
-    return f"#/experiments/{experiment}/runs?{query}" + "&compareRunsMode=CHART" * charts
+    """A view's address, relative to the server's URL.
+
+    Without `workflowType`, MLflow would open its page of GenAI traces.
+    """
+    query = f"workflowType=machine_learning&viewStateShareKey={VIEW_PREFIX}{view}"
+    return f"#/experiments/{experiment}/runs?{query}" + ("&compareRunsMode=CHART" if charts else "")
 
 
 def columns(kind: str, names: Iterable[str], width: int = 110) -> dict[str, int]:
-    """The ids of some `metrics`, `params` or `tags`, with their widths in pixels."""
+    """Map the column ids of some `metrics`, `params` or `tags` to their width in pixels."""
     return {f"{kind}.`{safe(name)}`": width for name in names}
 
 
 def store_view(
     client: Any, experiment: str, key: str, name: str, shown: Mapping[str, int], **state: Any
 ) -> None:
+    """Save a view with the columns in `shown`. `state` holds further keys of the UI's state."""
     widths = {RUN_NAME: 250, "runDateAndNestInfo": 140, **shown}
     state |= {"selectedColumns": list(shown), "columnOrder": list(widths), "columnWidths": widths}
     view = {"name": name[:200], "createdAt": round(1000 * time.time()), "state": json.dumps(state)}
-    client.set_experiment_tag(experiment, f"{VIEW}{OWN}{key}", json.dumps(view))
+    client.set_experiment_tag(experiment, f"{VIEW}{VIEW_PREFIX}{key}", json.dumps(view))
 
 
 def store_job_views(runs: Runs, job: Job, run_id: str) -> dict[str, str]:
-    """A view of the job's trials, and one of its test streams. Gives links to what it has."""
+    """Save views of the job's trials and test streams. Returns links to them, by their text."""
     views, links = {}, {}
     if searches := list(job.searches.values()):
         views["trials"] = _trials(job, searches)
@@ -57,9 +61,10 @@ def store_job_views(runs: Runs, job: Job, run_id: str) -> dict[str, str]:
 
 
 def _trials(job: Job, searches: Sequence[Sweep]) -> dict[str, Any]:
+    """The view of a job's trials, the best first."""
     objectives = [f"dev/{name}" for name in searches[0].objectives]
     names = (name for sweep in searches for trial in sweep.trials for name in trial.params)
-    settings = list(map(safe, dict.fromkeys(names)))[:MOST_SETTINGS]
+    settings = list(map(safe, dict.fromkeys(names)))[:MAX_SETTINGS]
     charts: list[dict[str, Any]] = [_line("dev/progress")]
     if len(searches) == 1 and settings:
         charts += [{"type": "PARALLEL", "selectedParams": settings, "selectedMetrics": objectives}]
@@ -77,6 +82,7 @@ def _trials(job: Job, searches: Sequence[Sweep]) -> dict[str, Any]:
 
 
 def _streams(job: Job, run_id: str) -> dict[str, Any]:
+    """The view of a job's test streams, grouped by arm if they fit on one page."""
     metrics = columns("metrics", ["score", "forgetting", "dev/score", "stored_examples"], 130)
     charts = [_line("test/score")]
     charts += [{"type": "BAR", "metricKey": name} for name in ("score", "forgetting")]
@@ -89,7 +95,7 @@ def _streams(job: Job, run_id: str) -> dict[str, Any]:
         "searchFilter": f"tags.`{PARENT}` = '{run_id}' and tags.`{KIND}` = 'stream'",
         "orderByKey": next(iter(metrics)),
         "orderByAsc": False,
-        "groupBy": by_arm if sum(map(len, job.arms.values())) <= PAGE else None,
+        "groupBy": by_arm if sum(map(len, job.arms.values())) <= PAGE_SIZE else None,
         **_charts(charts),
     }
 
@@ -100,8 +106,8 @@ def _line(metric: str) -> dict[str, Any]:
 
 
 def _charts(charts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """In a section above those that MLflow makes for every metric."""
-    common = {"metricSectionId": "summary", "isGenerated": False, "runsCountToCompare": PAGE}
+    """The state that puts these charts in a section above MLflow's automatic ones."""
+    common = {"metricSectionId": "summary", "isGenerated": False, "runsCountToCompare": PAGE_SIZE}
     section = {"uuid": "summary", "name": "Summary", "display": True, "isReordered": True}
     return {
         "compareRunCharts": [{"uuid": f"chart-{n}", **common, **c} for n, c in enumerate(charts)],

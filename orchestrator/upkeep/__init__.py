@@ -1,1 +1,1 @@
-"""What a workspace holds, and freeing its space."""
+"""Lists what a workspace holds, and frees its space."""

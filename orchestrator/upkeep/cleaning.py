@@ -1,4 +1,4 @@
-"""Freeing a workspace's space: first a list of what can go, then the deleting."""
+"""The `clean` command: lists what can be deleted from a workspace, and then deletes it."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -24,13 +24,15 @@ IN_USE = "{} is running. Stop its command first, or wait for its end."
 
 @dataclass(frozen=True)
 class Deletion:
+    """Something that can be deleted: its description, its size, and the function that does it."""
+
     what: str
     bytes: int
     delete: Callable[[], None]
 
 
 class Plan:
-    """What can go of these `kinds`, and the jobs that `names` stand for."""
+    """The deletions of these `kinds` of files, and of the jobs with these `names`."""
 
     def __init__(
         self, workspace: Workspace, kinds: Collection[Kind], names: Collection[str]
@@ -38,6 +40,7 @@ class Plan:
         self.workspace, self.running = workspace, workspace.running_jobs()
         store, jobs = workspace.store, _all_jobs(workspace.store)
         self.idle = {job.key: job.updated for job in jobs if job.key not in self.running}
+        """When each job that is not running was last updated, by its key."""
         dropped = {job.key: job for job in map(partial(_only_job, jobs), names)}
         for key in dropped.keys() & self.running:
             raise InputError(IN_USE.format(dropped[key].name))
@@ -56,10 +59,16 @@ class Plan:
         self.deletions += [each for each in found if each.bytes]
 
     def carry_out(self) -> None:
-        """Meanwhile no idle job can be continued. Refuses if one has been since it was planned."""
+        """Do the deletions, while holding the locks of all idle jobs.
+
+        Raises `InputError`, and deletes nothing, if a job has started or changed since the plan was
+        made.
+        """
 
         def refuse() -> None:
-            raise InputError("A job has begun meanwhile, so nothing was deleted. Ask again.")
+            raise InputError(
+                "A job has begun meanwhile, so nothing was deleted. Run `clean` again."
+            )
 
         with ExitStack() as held:
             if self.workspace.running_jobs() - self.running:
@@ -74,7 +83,7 @@ class Plan:
 
 
 def _all_jobs(store: Store) -> list[Job]:
-    """Nothing is deleted while it is unknown what some job needs."""
+    """Read all jobs. A damaged one is an error, because what it needs cannot be known."""
     jobs = read_jobs(store)
     for name in set((store / "jobs").names()) - {f"{job.key}.json" for job in jobs}:
         if name.endswith(".json"):
@@ -85,7 +94,7 @@ def _all_jobs(store: Store) -> list[Job]:
 
 
 def cached_files(store: Store) -> dict[str, int]:
-    """Their sizes by their paths. Only names that Everlearn gives count."""
+    """The size of each cached file, by its path. Files that Everlearn did not name are ignored."""
     found = {
         f"{top}/{path}": size
         for top in ("cache", "tasks")
@@ -114,7 +123,11 @@ def _only_job(jobs: Sequence[Job], name: str) -> Job:
 
 
 def _needed(store: Store, job: Job, is_running: bool) -> Iterator[str]:
-    """The streams whose weights it needs: to go on, to be exported, or to be repeated for free."""
+    """The keys of the streams whose weights the job needs.
+
+    An unfinished job needs all of them. A finished one needs each arm's first stream, whose model
+    is logged, each arm's best on dev, which `export` takes, and the winners of its searches.
+    """
     streams = {key: stored_overview(store, key) for key in job.streams()}
     if is_running or state_of(job, streams) != "done":
         yield from streams
@@ -122,23 +135,31 @@ def _needed(store: Store, job: Job, is_running: bool) -> Iterator[str]:
         scores = {
             key: each.dev["score"] or 0 for key in keys if (each := streams[key]) and each.finished
         }
-        yield from (*keys[:1], *sorted(scores, key=lambda key: -scores[key])[:1])
+        yield from keys[:1]
+        if scores:
+            yield max(scores, key=scores.__getitem__)
     for search in job.searches.values():
         yield from search.needed_streams()
 
 
 def _checkpoints(store: Store, keys: Collection[str]) -> Deletion:
     folders = [stream_folder(store, key) for key in keys]
-    sizes = [sum(each.sizes()[name] for name in state_files(each)) for each in folders]
+    sizes = [_state_bytes(folder) for folder in folders]
 
     def delete() -> None:
         for folder in folders:
-            if not (folder.is_local and folder.is_locked("stream")):  # a new job may have begun
+            if not (folder.is_local and folder.is_locked("stream")):  # A new job may have begun.
                 for name in state_files(folder):
                     folder.delete(name)
 
-    what = f"The weights of {sum(map(bool, sizes))} streams. Each method's best and first stay."
+    count = sum(map(bool, sizes))
+    what = f"The weights of {count} streams. Each method's best and first streams keep theirs."
     return Deletion(what, sum(sizes), delete)
+
+
+def _state_bytes(folder: Store) -> int:
+    sizes = folder.sizes()
+    return sum(sizes.get(name, 0) for name in state_files(folder))
 
 
 def _models(workspace: Workspace, jobs: Collection[str], backbones: bool) -> Deletion:
@@ -150,6 +171,7 @@ def _models(workspace: Workspace, jobs: Collection[str], backbones: bool) -> Del
 
 
 def _drop(workspace: Workspace, job: Job, others: Sequence[Job]) -> Deletion:
+    """The deletion of a whole job, apart from what it shares with the `others`."""
     from orchestrator.tracking.removal import JobRuns
 
     shared = {key for other in others for key in other.streams()}
@@ -162,10 +184,10 @@ def _drop(workspace: Workspace, job: Job, others: Sequence[Job]) -> Deletion:
             (store / "streams").delete_folder(key)
         for label in job.searches:
             (workspace.local / "sweeps").delete_folder(job.search_key(label))
-        for name in job.config_files().keys() - {
-            n for other in others for n in other.config_files()
-        }:
+        shared_configs = {name for other in others for name in other.config_files()}
+        for name in job.config_files().keys() - shared_configs:
             (workspace.local / "configs").delete(name)
-        job.delete(store)  # last, so that the same command finishes a deletion that was cut short
+        # The job goes last, so that repeating the command finishes an interrupted deletion.
+        job.delete(store)
 
     return Deletion(f"{job.name}, with its results: {len(own)} streams, and its runs", size, delete)

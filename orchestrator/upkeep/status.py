@@ -1,4 +1,4 @@
-"""Each job's state, progress and size, from the stored files alone."""
+"""The `status` command: each job's state, progress and size, read from the stored files."""
 
 import shlex
 from collections import Counter
@@ -15,29 +15,33 @@ from trainers.stream.record import Overview
 State = Literal["running", "dead", "failed", "done"]
 Streams = Mapping[str, Overview | None]
 FINAL_ARMS, CONFIRMED_ARMS = 4, 2
+"""How many settings run in a search's final (three trials and the defaults), and in a confirmation.
+"""
 
 
 @dataclass(frozen=True)
 class JobStatus:
+    """One row of `everlearn status`."""
+
     name: str
     key: str
     kind: str
     state: State
     progress: str
     seconds_left: float | None
-    """For a running job, by the pace of its streams so far."""
+    """An estimate for a running job, from the speed of its streams so far."""
     best: str | None
     """The method, or the trial, with the best mean score."""
     score: float | None
     split: str | None
     bytes: int
-    """Of its streams and its MLflow runs. Jobs that share a stream each count it."""
+    """The size of its streams and MLflow runs. A shared stream counts for each of its jobs."""
     resume: str | None
-    """The command that continues it, or those by which it grew. Format 1 stored no config."""
+    """The shell command that continues a dead or failed job. Jobs of format 1 have none."""
 
 
 def statuses(workspace: Workspace) -> list[JobStatus]:
-    """The latest job first."""
+    """The status of every job, the latest first."""
     running, overview = workspace.running_jobs(), cache(partial(stored_overview, workspace.store))
     sizes: Counter[str] = Counter()
     for folder in workspace.store / "streams", workspace.local / "artifacts":
@@ -48,20 +52,31 @@ def statuses(workspace: Workspace) -> list[JobStatus]:
         streams = {key: overview(key) for key in job.streams()}
         state = "running" if job.key in running else state_of(job, streams)
         folders = {*streams, *job.run_ids.values(), job.run_id or ""}
+        best, score, split = _best(job, streams)
         found.append(
             JobStatus(
-                *(job.name, job.key, job.kind, state, _progress(job, streams)),
-                _seconds_left(job, streams) if state == "running" else None,
-                *_best(job, streams),
-                sum(sizes[name] for name in folders),
-                _resume(workspace, job) if state in ("dead", "failed") else None,
+                name=job.name,
+                key=job.key,
+                kind=job.kind,
+                state=state,
+                progress=_progress(job, streams),
+                seconds_left=_seconds_left(job, streams) if state == "running" else None,
+                best=best,
+                score=score,
+                split=split,
+                bytes=sum(sizes[name] for name in folders),
+                resume=_resume(workspace, job) if state in ("dead", "failed") else None,
             )
         )
     return found
 
 
 def state_of(job: Job, streams: Streams) -> State:
-    """Of a job that is not running. Format 1 did not record how a command ended."""
+    """The state of a job that is not running.
+
+    Format 1 did not record how a command ended, so there it is inferred from the streams and
+    trials.
+    """
     if job.config and job.end != "done":
         return job.end or "dead"
     done, planned = _finished(job, streams)
@@ -70,13 +85,13 @@ def state_of(job: Job, streams: Streams) -> State:
 
 
 def _finished(job: Job, streams: Streams) -> tuple[int, int]:
-    """Of its arms' streams: how many have finished, and how many there are."""
+    """How many of the arms' streams have finished, and how many there are."""
     planned = [streams[key] for keys in job.arms.values() for key in keys]
     return sum(bool(each and each.finished) for each in planned), len(planned)
 
 
 def _trials(job: Job) -> tuple[int, int]:
-    """How many have ended, and how many are wanted."""
+    """How many trials have ended, and how many were asked for."""
     trials = [trial for search in job.searches.values() for trial in search.trials]
     each = job.config.get("trials") or job.config.get("tune", 0)
     return sum(t.state != "running" for t in trials), max(len(trials), each * len(job.searches))
@@ -91,6 +106,7 @@ def _progress(job: Job, streams: Streams) -> str:
 
 
 def _seconds_left(job: Job, streams: Streams) -> float | None:
+    """Estimate the number of tasks left to learn, and multiply it by the mean time for one."""
     begun = [each for each in streams.values() if each]
     if not begun:
         return None
@@ -101,19 +117,17 @@ def _seconds_left(job: Job, streams: Streams) -> float | None:
     (ended, wanted), config = _trials(job), job.config
     if wanted > ended:
         left += (wanted - ended) * max(learned / max(ended, 1), tasks)
-    finals = sum(not search.final for search in job.searches.values()) * (not job.arms)
-    left += finals * FINAL_ARMS * config.get("final_streams", 0) * tasks
-    if job.sweep and not job.arms:
-        left += (
-            CONFIRMED_ARMS
-            * config.get("confirm_orders", 0)
-            * config.get("confirm_seeds", 1)
-            * tasks
-        )
+    if not job.arms:  # The finals and the confirmation may not be planned yet.
+        finals = sum(not search.final for search in job.searches.values())
+        left += finals * FINAL_ARMS * config.get("final_streams", 0) * tasks
+        if job.sweep:
+            confirming = config.get("confirm_orders", 0) * config.get("confirm_seeds", 1)
+            left += CONFIRMED_ARMS * confirming * tasks
     return left * sum(each.seconds for each in begun) / learned / job.slots
 
 
 def _best(job: Job, streams: Streams) -> tuple[str | None, float | None, str | None]:
+    """The best arm or trial, its score, and the split that the score is on."""
     means = {}
     for label, keys in job.arms.items():
         done = [each.test.get("score") for key in keys if (each := streams[key]) and each.finished]

@@ -76,7 +76,7 @@ def save(store, kind, name, arms, sweep=None):
 
 
 def search(count=40):
-    """The learning rate matters most, and the method next. `rank` is one method's, and idle."""
+    """The learning rate matters most, and the method next. `rank` has no effect."""
     rng, trials = np.random.default_rng(0), []
     for number in range(count):
         params = {"method": ["ple", "modular"][rng.integers(2)], "dropout": rng.random()}

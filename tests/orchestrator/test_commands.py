@@ -46,7 +46,7 @@ def test_help_imports_nothing_heavy():
         ("study --methods ple,frozen --set latent_dim=3", "Unknown setting 'latent_dim'"),
         ("study --methods ple --set frozen.max_tokens=9", "Did you mean 'ple.max_tokens'"),
         ("study --methods ple --orders 0", "from 1 to"),
-        ("study --methods ple --orders paper", "no paper's orders"),
+        ("study --methods ple --orders paper", "no published orders"),
         ("study --methods ple --orders travel,home;home,music", "same tasks"),
         ("study --methods ple --seeds 1,1", "different seeds"),
         ("sweep pel", "Did you mean 'ple'"),
@@ -151,6 +151,9 @@ def test_mlflow_shows_all_that_a_study_has_run(command, config, workspace):
     result = command("study", file, "--orders", 1, "--seeds", 2, *QUICK)
     points = workspace.client().get_metric_history(result["run_id"], "dial/mean")
     assert sorted(point.step for point in points) == [0, 1]  # a step for each time that it grew
+    [file] = (workspace.folder / "artifacts").rglob("study.json")
+    logged = json.loads(file.read_text())
+    assert len(logged["methods"]["dial"]["runs"]) == 3 and "subset" not in logged
 
 
 def test_a_job_that_can_never_start_is_not_kept(command, config, workspace):
@@ -209,7 +212,7 @@ def test_the_protocol_reaches_studies_sweeps_mlflow_and_the_report(command, tiny
     data = "--benchmark demo --tasks home --set split_into=2 --protocol class"
     common = [*data.split(), "--set", f"backbone={tiny('bert')}", *QUICK]
     study = command("study", "--methods", "frozen", "--orders", 2, "--seeds", 3, *common)
-    assert study["protocol"] == "class" and "deals other intents" in study["notes"][-1]
+    assert study["protocol"] == "class" and "assigns different intents" in study["notes"][-1]
     first = study["methods"]["frozen"]["runs"][0]
     assert study["methods"]["frozen"]["seed_variance"] == pytest.approx(0)
 

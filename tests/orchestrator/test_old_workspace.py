@@ -12,7 +12,7 @@ import pytest
 
 import everlearn
 from orchestrator.jobs import Sweep, read_jobs
-from orchestrator.sweep.ledger import Ledger
+from orchestrator.sweep.optuna_study import OptunaStudy
 from orchestrator.tracking.overview import LISTED, PLACE, opening_address
 from orchestrator.workspace import Workspace
 from tests.model_fixtures import SAMPLES
@@ -64,7 +64,7 @@ def test_its_records_keep_their_keys_when_specs_gain_a_field(old):
 
 def test_its_optuna_study_opens(old):
     [file], sweep = old.folder.glob("sweeps/*/optuna.db"), Sweep()
-    Ledger(file, None, sweep, 0)
+    OptunaStudy(file, None, sweep, 0)
     assert [(trial.state, trial.params) for trial in sweep.trials] == [
         ("complete", {"max_tokens": 41}),
         ("complete", {"max_tokens": 51}),

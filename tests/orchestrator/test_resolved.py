@@ -1,4 +1,4 @@
-"""A job says what it is: its config repeats it, and its subset is named."""
+"""A job's resolved config repeats it, and its subset of the data is described."""
 
 import json
 import os

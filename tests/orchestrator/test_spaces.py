@@ -1,4 +1,4 @@
-"""The built-in spaces and studies, and what a space may say."""
+"""The built-in spaces and studies, and the validation of a space."""
 
 import optuna
 import pytest

@@ -1,4 +1,4 @@
-"""What fits where."""
+"""The resources of a stream, and how many streams fit on a machine or a cluster."""
 
 import io
 import os

@@ -5,8 +5,9 @@ from xml.etree import ElementTree
 import pytest
 
 from orchestrator.jobs import Job, Sweep, Trial, read_jobs
-from orchestrator.report.figures import matrix_figure, svg
+from orchestrator.report.figures import svg
 from orchestrator.report.files import write_files
+from orchestrator.report.heat_maps import matrix_figure
 from orchestrator.report.page import render_report
 from orchestrator.report.results import read_results
 from orchestrator.report.sections import job_blocks

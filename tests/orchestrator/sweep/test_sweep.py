@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from orchestrator.jobs import Trial, read_jobs
 from orchestrator.sweep import objective, race
-from orchestrator.sweep.command import SECOND_LOOK
+from orchestrator.sweep.command import TESTED_BEFORE
 from orchestrator.sweep.final import DEFAULTS_WON
 from orchestrator.sweep.search import share_slots
 from tests.orchestrator.harness import DIAL, PLUGINS, check_runs
@@ -185,7 +185,7 @@ def test_a_sweep_remembers_its_looks_at_test_and_exports_its_winner(
     assert read_jobs(workspace.store)[0].arms == {}
     grown, job = sweep(4, 0)
     assert grown["best"]["params"] == {"decay": 0}
-    assert (job.arms, grown["notes"]) == ({}, [SECOND_LOOK])
+    assert (job.arms, grown["notes"]) == ({}, [TESTED_BEFORE])
     command("export", grown["run_id"], "model")
     assert Folder("model").manifest().settings["decay"] == 0
 
@@ -262,6 +262,6 @@ def test_until_a_trial_is_complete_the_leader_is_the_best_that_came_as_far():
 
 @given(st.integers(1, 64), st.integers(1, 200), st.integers(1, 30))
 def test_no_stream_waits_for_a_slot(slots, trials, streams):
-    at_once, lanes = share_slots(slots, trials, streams)
-    assert 1 <= at_once <= trials and 1 <= lanes <= streams
-    assert min(slots, trials * streams) / 2 <= at_once * lanes <= slots
+    at_once, max_streams = share_slots(slots, trials, streams)
+    assert 1 <= at_once <= trials and 1 <= max_streams <= streams
+    assert min(slots, trials * streams) / 2 <= at_once * max_streams <= slots

@@ -87,7 +87,7 @@ def test_models_are_named_and_scored_and_share_a_backbone(command, here, tiny, w
     def answer(uri):
         return mlflow.pyfunc.load_model(uri).predict([{"text": "lights off"}])
 
-    # Away from the workspace, it takes the backbone from where that came.
+    # Away from the workspace, the model loads the backbone from its original source.
     alone = shutil.copytree(
         workspace.folder / f"artifacts/{stream.info.run_id}/artifacts/model", "m"
     )

@@ -1,4 +1,4 @@
-"""A sweep's Optuna study, from which it is continued after any kind of stop."""
+"""The Optuna study of a search, from which the search continues after any interruption."""
 
 import time
 from collections.abc import Sequence
@@ -23,13 +23,19 @@ STATES: dict[Any, Any] = {
 }
 
 
-class Ledger:
-    """Keeps `sweep`, which reports and running trials read, in step with the study."""
+class OptunaStudy:
+    """Proposes trials and records their results, in Optuna's database and in `sweep`.
+
+    Reports and running trials read `sweep`, and never open the database.
+    """
 
     def __init__(
         self, file: Path, space: Space, sweep: Sweep, seed: int, stored: Sequence[Trial] = ()
     ) -> None:
-        """`stored` is the job's copy of the trials, which outlasts the loss of this machine."""
+        """Open the study in `file`.
+
+        `stored` is the job's copy of the trials. It restores the study if the file was lost.
+        """
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         prepare_optuna(file, optuna.storages.RDBStorage)
         self.space, self.sweep, self.seed = space, sweep, seed
@@ -45,31 +51,35 @@ class Ledger:
 
     @property
     def seconds(self) -> float:
-        """Spent searching, by this command and by those that it continues."""
+        """The time spent searching, by this command and by those that it continues."""
         return time.monotonic() - self.started
 
     def has_next(self, trials: int, minutes: float | None) -> bool:
+        """Whether a trial is left to run, given a budget of `trials` and `minutes`."""
         count = len(self.sweep.trials)
-        in_time = not (minutes and count) or self.seconds < 60 * (minutes or 0)
+        in_time = not minutes or count == 0 or self.seconds < 60 * minutes
         return bool(self.interrupted) or (count < trials and in_time)
 
     def ask(self) -> Trial:
-        """An interrupted trial, under its own number, or else a new one."""
+        """Return an interrupted trial, under its old number, or else a new trial."""
         number = self.interrupted.pop(0) if self.interrupted else len(self.sweep.trials)
-        # A seed for each trial: a continued sweep draws what an undisturbed one would.
+        # Seed the sampler for each trial, so that a continued sweep draws the same settings as an
+        # uninterrupted one.
         seed = derive_seed(self.seed, str(number), "sampler") % 2**32
         self.study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)
-        live = self._live(number) if number < len(self.sweep.trials) else self.study.ask()
-        self.space.draw(live)
-        trial = Trial(number=number, state="running", params=live.params)
+        is_new = number >= len(self.sweep.trials)
+        optuna_trial = self.study.ask() if is_new else self._optuna_trial(number)
+        self.space.draw(optuna_trial)
+        trial = Trial(number=number, state="running", params=optuna_trial.params)
         self.sweep.trials[number : number + 1] = [trial]
         return trial
 
     def tell(self, trial: Trial) -> None:
+        """Record a trial's progress or its result."""
         self.sweep.trials[trial.number] = trial
         self.study.set_user_attr("seconds", self.seconds)
         if trial.state != "running":
-            self._close(trial)
+            self._finish(trial)
             self.choose()
 
     def _open(self) -> None:
@@ -82,9 +92,10 @@ class Ledger:
         return [_trial(each) for each in self.study.trials if each.state != TrialState.WAITING]
 
     def _rebuild(self, trials: Sequence[Trial]) -> None:
-        """A study of these trials, in which those that an outage ended are to be run again.
+        """Recreate the study from these trials, with those that failed in an outage running again.
 
-        Optuna lets no finished trial change.
+        Optuna does not let a finished trial change, so the old study is deleted. The first trials
+        of a new study are each method's defaults.
         """
         optuna.delete_study(study_name=NAME, storage=self.storage)
         self._open()
@@ -93,24 +104,26 @@ class Ledger:
             self.study.enqueue_trial(trial.params)
             self.space.draw(self.study.ask())
             if trial.state != "running" and not trial.outage:
-                self._close(trial)
+                self._finish(trial)
         for method in list(self.space.methods)[len(trials) :]:
             self.study.enqueue_trial(self.space.defaults(method))
 
-    def _close(self, trial: Trial) -> None:
-        live = self._live(trial.number)
-        live.set_user_attr("outcome", trial.model_dump(include={"progress", "error", "outage"}))
-        if trial.state == "pruned" and trial.progress:  # the sampler ranks it by how far it came
-            live.report(*reversed(trial.progress[-1]))  # type: ignore[arg-type]
-        self.study.tell(live, trial.values or None, STATES[trial.state])
+    def _finish(self, trial: Trial) -> None:
+        optuna_trial = self._optuna_trial(trial.number)
+        outcome = trial.model_dump(include={"progress", "error", "outage"})
+        optuna_trial.set_user_attr("outcome", outcome)
+        if trial.state == "pruned" and trial.progress:  # TPE ranks a pruned trial by its last step.
+            step, value = trial.progress[-1]
+            optuna_trial.report(value, step)
+        self.study.tell(optuna_trial, trial.values or None, STATES[trial.state])
 
-    def _live(self, number: int) -> optuna.Trial:
+    def _optuna_trial(self, number: int) -> optuna.Trial:
         study = self.storage.get_study_id_from_name(NAME)
-        held = self.storage.get_trial_id_from_study_id_trial_number(study, number)
-        return optuna.Trial(self.study, held)
+        trial_id = self.storage.get_trial_id_from_study_id_trial_number(study, number)
+        return optuna.Trial(self.study, trial_id)
 
     def choose(self) -> None:
-        """Among complete trials alone: the highest score of those that no other beats."""
+        """Set the sweep's best trial and its Pareto front, from the complete trials."""
         front = self.study.best_trials
         best = min(front, key=lambda trial: (-trial.values[0], trial.number), default=None)
         self.sweep.best = best.number if best else None
