@@ -126,7 +126,10 @@ def shared_work(folder: Path, toy: bool) -> Figures:
     options = {"benchmark": "cfid-5", "tasks": TASKS, "set": TOY if toy else HALF}
     planner = Planner(JobConfig.parse(options))
     planner.precision = resolve_precision("auto", "cpu")
-    [arm], orders = planner.arms([ArmConfig(method="ple")]), planner.orders(2 if toy else 10)
+    [arm], orders = (
+        planner.arms([ArmConfig(method="ple-original")]),
+        planner.orders(2 if toy else 10),
+    )
     found: Figures = {"tasks": TASKS, "orders": len(orders), **HALF}
     for number, order in enumerate(orders):
         for name, place in {"study": "shared", "separate": str(number)}.items():

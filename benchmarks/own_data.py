@@ -13,7 +13,7 @@ from typing import Any
 import everlearn
 from benchmarks.parts import main, public_task
 from trainers.data.readers import out_of_scope_texts
-from trainers.data.splits import cut_by_intent
+from trainers.data.splits import split_by_intent
 from trainers.data.task import Example
 from trainers.methods.lesson import Lesson
 from trainers.stream.evaluation import evaluate
@@ -29,7 +29,7 @@ def seven_files(scratch: Path) -> dict[str, Any]:
     """BANKING77 at 10 shots: all at once, and eleven intents at a time into one task."""
     task = public_task("banking77", "BANKING77", 10)
     everlearn.learn(scratch / "once", task.train, "banking")
-    for part in cut_by_intent(task, 7, 0):
+    for part in split_by_intent(task, 7, 0):
         everlearn.learn(scratch / "seven", part.train, "banking")
     once, seven = (everlearn.evaluate(scratch / name, task.test) for name in ("once", "seven"))
     return {"all_at_once": once["score"], "seven_files": seven["score"]}
@@ -40,7 +40,7 @@ def out_of_scope(scratch: Path) -> dict[str, Any]:
     task = public_task("clinc150", "CLINC150", 10)
     rows = task.test + tuple(Example(text, "oos") for text in out_of_scope_texts("test"))
     found = {}
-    for name, parts in ("one_task", [task]), ("ten_tasks", cut_by_intent(task, 10, 0)):
+    for name, parts in ("one_task", [task]), ("ten_tasks", split_by_intent(task, 10, 0)):
         for part in parts:
             everlearn.learn(scratch / name, part.train, part.name)
         scores = everlearn.evaluate(scratch / name, rows)

@@ -1,8 +1,8 @@
-"""This checkout beside an earlier commit, through the commands and the Python interface.
+"""Time this checkout and an earlier commit, through the commands and the Python interface.
 
 python -m benchmarks.release [PART...] [--commit 1f50ad2]
 
-The two sides of a stream run at the same time, on a thread each, and their CPU time counts.
+A stream runs on one thread. In the earlier commit, `ple-original` has the name `ple`.
 """
 
 import argparse
@@ -68,8 +68,11 @@ def everlearn(
 
 
 def stream(options: str, earlier: Path, variables: Mapping[str, str] = {}) -> Figures:
+    """CPU time, memory and scores of one stream. The two commits run at the same time."""
+
     def measure(source: Path, more: str = "") -> Figures:
-        cost = everlearn(source, f"run {options} --no-ray --json {more}", variables=variables)
+        line = options if source == HERE else options.replace("ple-original", "ple")
+        cost = everlearn(source, f"run {line} --no-ray --json {more}", variables=variables)
         result = json.loads(cost.output)
         return {
             "precision": result.get("precision", "float32"),
@@ -92,12 +95,11 @@ def demo(earlier: Path) -> Figures:
     return {name: everlearn(source, "demo", False).seconds for name, source in sides.items()}
 
 
-def hundred_tasks(settings: dict[str, int], earlier: Path) -> Figures:
-    """`learn` from Python, of four intents at 10 shots each time. Medians of three tasks.
+def hundred_tasks(settings: dict[str, int]) -> Figures:
+    """Seconds that `learn` takes for a task of four intents at 10 shots, as a model grows.
 
-    The 100th task is set beside the 10th, so the earlier commit is not run.
+    Each figure is the median of three tasks. The earlier commit is not run.
     """
-
     with tempfile.TemporaryDirectory() as folder:
         line = "-P", "-c", HUNDRED_TASKS, folder, json.dumps(settings)
         seconds = json.loads(run_python(*line, variables={"PYTHONPATH": str(HERE)}).output)
@@ -124,17 +126,17 @@ def answers_at_once(earlier: Path) -> Figures:
 
 
 PARTS: dict[str, Callable[[Path], Figures]] = {
-    "ple": partial(stream, "--method ple --benchmark cfid-5"),
+    "ple": partial(stream, "--method ple-original --benchmark cfid-5"),
     "dcl": partial(stream, "--method dcl --benchmark dcl-intent-mini"),
     "ple_on_avx2": partial(
-        stream, "--method ple --benchmark cfid-5 --tasks ATIS,SNIPS", variables=AVX2_ONLY
+        stream, "--method ple-original --benchmark cfid-5 --tasks ATIS,SNIPS", variables=AVX2_ONLY
     ),
     "dcl_on_avx2": partial(
         stream, "--method dcl --benchmark demo --tasks travel,home", variables=AVX2_ONLY
     ),
     "demo": demo,
-    "hundred_tasks": partial(hundred_tasks, {}),
-    "hundred_tasks_without_adapters": partial(hundred_tasks, {"effort": 0}),
+    "hundred_tasks": lambda _: hundred_tasks({}),
+    "hundred_tasks_without_adapters": lambda _: hundred_tasks({"effort": 0}),
     "answers_at_once": answers_at_once,
 }
 

@@ -53,7 +53,7 @@ class Bench:
     precision: Precision = "bfloat16"
 
     def build(self, name: str, preset: str = "small", **settings: Any) -> Any:
-        backbone = self.encoder if name in ("ple", "frozen") else self.decoder
+        backbone = self.encoder if name in ("ple-original", "frozen") else self.decoder
         spec = make_spec(
             name,
             [],
@@ -137,7 +137,7 @@ def encoding(bench: Bench) -> Figures:
 
 def ple_step(bench: Bench) -> Figures:
     """Time PLE's step (distillation, replay and Pareto weights) on an episode of each CFID task."""
-    method, rng = bench.build("ple"), np.random.default_rng(0)
+    method, rng = bench.build("ple-original"), np.random.default_rng(0)
     settings, student = method.settings, method.student
     sources = [Episodes(task.train, method.encoder, rng) for task in tasks("cfid-5").values()]
     batches = [
@@ -273,7 +273,11 @@ def growth(bench: Bench) -> Figures:
         parts = [rows[start : start + length] for start in range(0, count * length, length)]
         made = {str(n): Task(str(n), part[::2], part[1::2]) for n, part in enumerate(parts)}
         spec = make_spec(
-            "ple", list(made.values()), overrides=settings, test=False, precision=bench.precision
+            "ple-original",
+            list(made.values()),
+            overrides=settings,
+            test=False,
+            precision=bench.precision,
         )
         marks: list[float] = []
         with tempfile.TemporaryDirectory() as folder:

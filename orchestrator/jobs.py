@@ -283,7 +283,7 @@ def stored_overview(store: Store, key: str) -> Overview | None:
 
     Unfinished streams and those of format 1 store no summary, so it is computed from the record.
     """
-    if found := stream_folder(store, key).load_if_whole(OVERVIEW, Overview.model_validate_json):
+    if found := stream_folder(store, key).load_if_intact(OVERVIEW, Overview.model_validate_json):
         return found
     record = stored_record(store, key)
     return record.overview() if record and record.stages else None

@@ -23,7 +23,7 @@ def as_outage(error: BaseException) -> OutageError | None:
     return OutageError(f"The disk is full: {_what_failed(full)}.") if full else None
 
 
-def failure_of_surroundings(error: BaseException) -> str | None:
+def describe_environment_error(error: BaseException) -> str | None:
     """Describe an error of the operating system or SQLite in one line.
 
     Returns None for any other error.

@@ -9,7 +9,7 @@ from orchestrator.launch.channel import read_record
 from orchestrator.plan import Planner, with_absolute_path
 from orchestrator.resolved import resolved_config, subset
 from orchestrator.session import Outcome, open_session
-from orchestrator.tracking.runs import Entry
+from orchestrator.tracking.runs import RunSpec
 from orchestrator.tracking.streams import stream_params
 from trainers.data.orders import parse_order
 
@@ -28,7 +28,7 @@ def run(config: RunConfig) -> Outcome:
 
     job = Job(key=key, kind="run", name=name, benchmark=benchmark, subset=subset(planner, order))
     job.config = resolved_config(planner, method=with_absolute_path(config.method))
-    root = Entry(key, name, "run", params=stream_params(spec) | {"benchmark": benchmark})
+    root = RunSpec(key, name, "run", params=stream_params(spec) | {"benchmark": benchmark})
     with open_session(planner, job, root) as session:
         job.arms = {arm.kind.name: [spec.key]}
         job.write(session.store)

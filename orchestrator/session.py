@@ -17,13 +17,13 @@ from orchestrator.launch.launcher import Ends, is_finished, launch
 from orchestrator.plan import Planner
 from orchestrator.resolved import placement
 from orchestrator.tracking.jobs import close_runs, open_job
-from orchestrator.tracking.runs import Entry
+from orchestrator.tracking.runs import RunSpec
 from orchestrator.tracking.streams import log_final_model, log_stream, stream_params
 from orchestrator.tracking.tracker import Tracker
 from trainers.errors import InputError, OutageError
 from trainers.hashing import digest
 from trainers.models import gpus
-from trainers.stream.cautions import cautions
+from trainers.stream.lesson_warnings import lesson_warnings
 from trainers.stream.record import stream_folder
 from trainers.stream.spec import StreamSpec
 
@@ -53,7 +53,7 @@ class _Followed:
     """A stream with its MLflow run, and the number of its tasks that have been logged."""
 
     stream: Stream
-    entry: Entry
+    entry: RunSpec
     done: int = -1
 
 
@@ -61,7 +61,7 @@ class Session:
     """Connects a job to its workers, the progress display and MLflow. Use `open_session`."""
 
     def __init__(
-        self, planner: Planner, job: Job, root: Entry, stack: ExitStack, shard: Shard | None
+        self, planner: Planner, job: Job, root: RunSpec, stack: ExitStack, shard: Shard | None
     ) -> None:
         """A session with a `shard` only trains, and does not log to MLflow.
 
@@ -102,7 +102,7 @@ class Session:
                 job.arms[label] = list(dict.fromkeys([*job.arms.get(label, ()), *more]))
             job.write(self.store)
 
-    def follow(self, spec: StreamSpec, name: str, parent: Entry | None, **params: Any) -> Stream:
+    def follow(self, spec: StreamSpec, name: str, parent: RunSpec | None, **params: Any) -> Stream:
         """Register a stream, so that its progress is shown and logged.
 
         Its MLflow run is nested under `parent`. Without a parent, it is logged to the job's own
@@ -111,7 +111,7 @@ class Session:
         entry = self.root
         if parent:
             key = digest(parent.id, params, spec.key)
-            entry = Entry(key, name, "stream", parent, stream_params(spec) | params)
+            entry = RunSpec(key, name, "stream", parent, stream_params(spec) | params)
         self.followed[entry.id] = _Followed(Stream(entry.id, spec), entry)
         return self.followed[entry.id].stream
 
@@ -232,7 +232,7 @@ class Session:
         each_task = self.job.kind == "run" and status.done and not err.is_terminal
         worked = status.device or (each_task and status.done < len(spec.order))
         if worked and (record := read_record(self.store, spec)) and record.stages:
-            for text in (text for s in record.stages for text in cautions(s.task, s.notes)):
+            for text in (text for s in record.stages for text in lesson_warnings(s.task, s.notes)):
                 self.warn_once(text)
             score = record.stages[-1].score("dev")
             scored = "" if score is None else f", dev score {score:.1f}"
@@ -241,7 +241,7 @@ class Session:
 
 @contextmanager
 def open_session(
-    planner: Planner, job: Job, root: Entry, shard: Shard | None = None
+    planner: Planner, job: Job, root: RunSpec, shard: Shard | None = None
 ) -> Iterator[Session]:
     """Lock the job and yield its session.
 

@@ -22,7 +22,7 @@ from orchestrator.resolved import resolved_arms, resolved_config, subset
 from orchestrator.session import Outcome, open_session
 from orchestrator.statistics.power import warn_if_too_small
 from orchestrator.tracking.jobs import log_summary
-from orchestrator.tracking.runs import Entry
+from orchestrator.tracking.runs import RunSpec
 from trainers.errors import InputError, unknown
 from trainers.hashing import digest
 from trainers.stream.spec import source_digest
@@ -65,7 +65,7 @@ def study(config: StudyConfig) -> Outcome:
         return dry_run(planner, specs, False, notes, **more)
 
     params = {"benchmark": job.benchmark, "protocol": config.protocol}
-    root = Entry(job.key, job.name, "study", params=params)
+    root = RunSpec(job.key, job.name, "study", params=params)
     with open_session(planner, job, root, config.shard) as session:
         if spaces:
             arms = tuning.tune(session, config, arms, spaces, cells)

@@ -10,7 +10,7 @@ import typer
 
 from everlearn.cli import answers, catalog, experiments, export, models, results, serving, upkeep
 from orchestrator.display import say, warn_once
-from orchestrator.outages import as_outage, failure_of_surroundings
+from orchestrator.outages import as_outage, describe_environment_error
 from trainers.errors import InputError
 
 RESUMABLE = ("demo", "run", "study", "sweep")
@@ -79,7 +79,7 @@ def explain(error: Exception) -> tuple[int, str]:
             f"Error: This needs {error.name}. The light install only answers from packed models. "
             "For the rest, install Everlearn with its dependencies."
         )
-    if cause := failure_of_surroundings(error):
+    if cause := describe_environment_error(error):
         return 1, f"Error: {cause}"
     return 1, traceback.format_exc().rstrip()
 

@@ -59,7 +59,7 @@ def report(
 @options_of(WorkspaceConfig)
 def ui(port: Port = 5000, browser: Browser = True, as_json: Json = False, **options: Any) -> None:
     """Serve MLflow's UI on a workspace, on loopback."""
-    from orchestrator.launch import janitor
+    from orchestrator.launch import child_processes
     from orchestrator.tracking.overview import opening_address
 
     workspace = _workspace(options)
@@ -81,7 +81,7 @@ def ui(port: Port = 5000, browser: Browser = True, as_json: Json = False, **opti
     workspace.create()
     log = workspace.folder / "everlearn-ui.log"
     url = f"http://{HOST}:{port}/{opening_address(workspace.client())}"
-    with log.open("w") as file, janitor.ending_children() as end_on_kill:
+    with log.open("w") as file, child_processes.ending_children() as end_on_kill:
         server = subprocess.Popen(command, env=variables, stdout=file, stderr=file)
         while server.poll() is None and not _is_listening(port):
             time.sleep(0.2)

@@ -11,7 +11,7 @@ from trainers.data.demo import CREDIT
 from trainers.data.recipes import source_of
 from trainers.data.spec import Credit
 from trainers.store.manifest import Manifest
-from trainers.stream.record import Record, Scored
+from trainers.stream.record import EvalSplit, Record
 
 SCORES = {"intent": "Intent accuracy", "slots": "Slot F1, averaged over the slot types"}
 LICENCES = {
@@ -51,7 +51,7 @@ def model_card(record: Record, manifest: Manifest, choice: Choice) -> tuple[str,
 
 
 def _scores(record: Record, manifest: Manifest) -> Table:
-    splits: list[Scored] = ["test", "dev"] if record.spec.test else ["dev"]
+    splits: list[EvalSplit] = ["test", "dev"] if record.spec.test else ["dev"]
     finals = [record.matrix(split)[-1] for split in splits]
     rows = [
         [task, str(len(manifest.tasks[task].labels)), *map(number, scores)]

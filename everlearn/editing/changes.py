@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from everlearn.editing.checking import Check
 from trainers.methods.encoder.modular.label_names import spell
-from trainers.store.manifest import Learned, Manifest
+from trainers.store.manifest import Manifest, TaskInfo
 
 MAX_LISTED = 8
 
@@ -86,7 +86,7 @@ def compare(
     return Outcome(str(path), after.method, after.target, backbone, changes, notes)
 
 
-def _labels_only_in(task: Learned | None, other: Learned | None) -> list[str]:
+def _labels_only_in(task: TaskInfo | None, other: TaskInfo | None) -> list[str]:
     """Return the intents and slot types that `task` has and `other` lacks."""
     return [
         label

@@ -12,7 +12,7 @@ from everlearn.editing.opening import LearnOptions, create, reopen
 from everlearn.editing.scoring import scorable_rows
 from everlearn.editing.sources import Data, held_out_rows, training_rows
 from everlearn.editing.teaching import Watch, ignore_progress, teach
-from trainers.data.annotations import corrected, distinct, kinds_of
+from trainers.data.annotations import deduplicate, drop_contradicted_labels, kinds_of
 from trainers.data.files.text import NOT_TEXT
 from trainers.data.spec import Columns
 from trainers.data.targets import choose_target, for_target
@@ -152,10 +152,10 @@ def _plan_lessons(
     for each in tasks:
         old = known.get(each.name, ())
         _check_labels(each, model.target, is_new=not old)
-        kept, relabelled = corrected(old, distinct(each.train, model.target))
-        rows = distinct(kept + each.train, model.target)
+        kept, relabelled = drop_contradicted_labels(old, deduplicate(each.train, model.target))
+        rows = deduplicate(kept + each.train, model.target)
         counts[each.name] = (len(rows) - len(old), relabelled)
-        if any(counts[each.name]) or rows != distinct(old, model.target):
+        if any(counts[each.name]) or rows != deduplicate(old, model.target):
             lessons[each.name] = rows
     return lessons, counts
 

@@ -108,7 +108,7 @@ def reopen(
         changed.append("seed")
     manifest.settings = values
     texts = [row.text for task in tasks for row in task.train]
-    if method.start_reading_emoji(texts) and isinstance(method, Editable):
+    if method.enable_emoji_spelling(texts) and isinstance(method, Editable):
         changed.append("way of reading emoji")
     if changed and isinstance(method, Editable):
         notes.append(f"Every task was learned again, for the new {', '.join(changed)}.")

@@ -83,7 +83,7 @@ def _build_parts(model: Model, calibration: Sequence[str] | None) -> tuple[Packe
     from trainers.store.onnx_graph import adapter_inputs, export_graph
 
     assert isinstance(model.method, Packable)
-    reader, experts, adapters = model.method.packing()
+    reader, experts, adapters = model.method.export_parts()
     arrays = experts.arrays()
     if "router/anchors" in arrays:  # they are a subset of the tasks' anchors: store indices
         indices = {row.tobytes(): index for index, row in enumerate(experts.anchors()[0])}

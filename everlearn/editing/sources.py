@@ -7,7 +7,7 @@ from typing import Any
 
 from trainers.data.files.examples import Cells, example_of
 from trainers.data.files.spellings import check_spellings
-from trainers.data.files.table import located
+from trainers.data.files.table import error_location
 from trainers.data.files.tasks import read_tasks, tasks_with_origins
 from trainers.data.spec import Columns
 from trainers.data.task import Example, Rows, Slot, Task
@@ -89,10 +89,10 @@ def _example(item: Any, number: int) -> Example:
     match item:
         case Example(str(text), intent, [*slots]) if all(isinstance(s, Slot) for s in slots):
             cells: Cells = {"text": text} if intent is None else {"text": text, "intent": intent}
-            with located(f"Row {number}"):
+            with error_location(f"Row {number}"):
                 return example_of({**cells, "slots": [_span(slot, text) for slot in slots]})
         case [str(text), str(intent), *rest] if not any(rest):
-            with located(f"Row {number}"):
+            with error_location(f"Row {number}"):
                 return example_of({"text": text, "intent": intent})
     raise InputError(f"Row {number} must be a text and its intent, not {item!r:.80}.")
 

@@ -16,7 +16,7 @@ from trainers.methods.calibration import calibrate, served_confidences
 from trainers.methods.lesson import Lesson
 from trainers.store.manifest import DIGITS
 from trainers.store.model import Model
-from trainers.stream.cautions import cautions
+from trainers.stream.lesson_warnings import lesson_warnings
 from trainers.stream.metrics import Scores
 from trainers.training import seeded
 
@@ -73,7 +73,7 @@ def teach(model: Model, task: str, rows: Rows, watch: Watch, final: bool = True)
     learned.threshold = round(learned.threshold, DIGITS)
     tasks[task] = learned
     model.manifest.stream = None
-    return cautions(task, notes)
+    return lesson_warnings(task, notes)
 
 
 def _teach_with_replay(

@@ -17,11 +17,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from everlearn.experiments.starting import Kind, configure, start
+from orchestrator import INSTALLED_AT
 from orchestrator.passwords import hide_passwords
 from trainers.errors import InputError
 
 PROGRAM = "from everlearn.experiments.process import main; main()"
-INSTALLED_AT = str(Path(__file__).parents[2])
 
 
 class JobFailed(RuntimeError):

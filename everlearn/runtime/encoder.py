@@ -9,7 +9,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from trainers.answering.spans import Words
-from trainers.answering.text import Wording
+from trainers.answering.text import TextPreprocessor
 from trainers.hashing import digest
 
 BATCH_TOKENS = 512
@@ -23,7 +23,11 @@ class OnnxReader:
     """
 
     def __init__(
-        self, graph: bytes, tokenizer: str, wording: Wording, arrays: Mapping[str, np.ndarray]
+        self,
+        graph: bytes,
+        tokenizer: str,
+        wording: TextPreprocessor,
+        arrays: Mapping[str, np.ndarray],
     ) -> None:
         self.session, self.wording = _session(graph), wording
         self.tokenizer = Tokenizer.from_str(tokenizer)

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from trainers.answering.text import Wording
+from trainers.answering.text import TextPreprocessor
 from trainers.errors import InputError, summarise
 from trainers.store.formats import PACKED_FORMAT, read_document
 from trainers.store.manifest import PACKED, Manifest, damaged
@@ -26,7 +26,7 @@ class PackedManifest(BaseModel):
     precision: Literal["int8", "float32"]
     model: Manifest
     """The manifest of the model that was packed."""
-    wording: Wording
+    wording: TextPreprocessor
     intents: dict[str, list[str]]
     """Each task's intents, in the order of its heads' columns."""
     slot_types: dict[str, list[str]]

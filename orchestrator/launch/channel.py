@@ -118,7 +118,7 @@ class Channel:
         self.live.write_json(f"{stream.id}.json", status.model_dump())
 
     def status(self, name: str) -> Status | None:
-        return self.live.load_if_whole(f"{name}.json", Status.model_validate_json)
+        return self.live.load_if_intact(f"{name}.json", Status.model_validate_json)
 
     def statuses(self) -> dict[str, Status]:
         """Read all statuses, by stream id.
@@ -137,7 +137,7 @@ class Channel:
         """Write the tasks to the storage as Parquet, unless they are already there."""
         for task in tasks:
             name = _task_file(task.name, task.digest)
-            if self.store.load_if_whole(name, task_from_bytes) is None:
+            if self.store.load_if_intact(name, task_from_bytes) is None:
                 self.store.write(name, task_to_bytes(task))
 
     def tasks(self, spec: StreamSpec) -> dict[str, Task]:
@@ -153,7 +153,7 @@ class Channel:
         return task
 
     def _token_matches(self) -> bool:
-        return self.live.load_if_whole("token", json.loads) == self.token
+        return self.live.load_if_intact("token", json.loads) == self.token
 
 
 def read_record(store: Store, spec: StreamSpec) -> Record | None:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator import INSTALLED_AT
-from orchestrator.launch import janitor
+from orchestrator.launch import child_processes
 from orchestrator.workspace import set_defaults
 from trainers.errors import InputError
 from trainers.models import gpus
@@ -66,7 +66,7 @@ def connect(address: str | None, home: Path, modules: Iterable[str] = ()) -> Ite
     home.mkdir(parents=True, exist_ok=True)
     import ray
 
-    with contextlib.ExitStack() as stack, janitor.ending_children() as end_on_kill:
+    with contextlib.ExitStack() as stack, child_processes.ending_children() as end_on_kill:
         if address:
             _join(address, home, modules)
         else:

@@ -9,7 +9,7 @@ from orchestrator.report.charts import feature_map
 from orchestrator.statistics.study import Analysis
 from orchestrator.statistics.tables import Table, number
 from trainers.stream.metrics import Scores
-from trainers.stream.record import Record, Scored
+from trainers.stream.record import EvalSplit, Record
 
 CONFUSIONS_SHOWN, SAMPLES_SHOWN = 12, 12
 MIN_POINTS = 8
@@ -29,7 +29,7 @@ def interference_map(method: Analysis) -> HeatMap:
     )
 
 
-def run_details(run: Record, split: Scored) -> Iterator[Block]:
+def run_details(run: Record, split: EvalSplit) -> Iterator[Block]:
     """A t-SNE plot of the weakest task, and tables of mistakes, samples and diagnostics."""
     finals = getattr(run.stages[-1], split)
     plottable = [

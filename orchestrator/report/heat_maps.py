@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from orchestrator.report.blocks import HeatMap
 from orchestrator.report.figures import INK, short, styled
 from orchestrator.statistics.tables import number
-from trainers.stream.record import Record, Scored
+from trainers.stream.record import EvalSplit, Record
 
 
 def shades(heat: HeatMap) -> list[list[tuple[str, str, str]]]:
@@ -31,7 +31,7 @@ def shades(heat: HeatMap) -> list[list[tuple[str, str, str]]]:
     return [[shade(value) for value in row] for row in heat.values]
 
 
-def score_matrix(record: Record, split: Scored) -> HeatMap:
+def score_matrix(record: Record, split: EvalSplit) -> HeatMap:
     return HeatMap(
         f"{split.capitalize()} scores along the stream",
         [stage.task for stage in record.stages],
@@ -42,7 +42,7 @@ def score_matrix(record: Record, split: Scored) -> HeatMap:
 
 
 @styled()
-def matrix_figure(record: Record, split: Scored) -> Figure:
+def matrix_figure(record: Record, split: EvalSplit) -> Figure:
     """A stream's score matrix, finished or not, as a figure of its own."""
     heat = score_matrix(record, split)
     figure = Figure(figsize=(2.8 + 0.55 * len(heat.columns), 1.9 + 0.4 * len(heat.rows)))

@@ -13,7 +13,7 @@ from orchestrator.report.styles import Layout
 from orchestrator.statistics import tables
 from orchestrator.statistics.study import Analysis
 from orchestrator.statistics.tables import Table, ranked
-from trainers.stream.record import Record, Scored
+from trainers.stream.record import EvalSplit, Record
 
 
 def job_blocks(result: Result) -> Iterator[Block]:
@@ -62,7 +62,7 @@ def _study(result: Result, layout: Layout, opened: bool) -> Iterator[Block]:
         yield Collapsible(f"Inside {name}", blocks, opened=opened and place == 0)
 
 
-def _method(runs: Sequence[Record], method: Analysis, split: Scored) -> Iterator[Block]:
+def _method(runs: Sequence[Record], method: Analysis, split: EvalSplit) -> Iterator[Block]:
     """The blocks about one method of a study."""
     worst = tuple(method["worst_order"]["tasks"])
     run = min((run for run in runs if run.spec.order == worst), key=lambda run: run.spec.seed)

@@ -8,7 +8,7 @@ from typing import Any
 from orchestrator.statistics.crossed import ALPHA, FACTORS, Grid, holm, paired_p
 from orchestrator.statistics.power import can_pass, compared, power_notes
 from trainers.stream.metrics import mean
-from trainers.stream.record import Record, Scored
+from trainers.stream.record import EvalSplit, Record
 
 Analysis = dict[str, Any]
 
@@ -19,7 +19,7 @@ def analyse_study(arms: Mapping[str, Sequence[Record]], against: str | None = No
     All pairs are compared, or else only the arm `against` with each of the others.
     """
     arms = {name: [run for run in runs if run.finished] for name, runs in arms.items()}
-    split: Scored = "test" if all(r.spec.test for runs in arms.values() for r in runs) else "dev"
+    split: EvalSplit = "test" if all(r.spec.test for runs in arms.values() for r in runs) else "dev"
     # The streams of a job share one protocol, since it is part of the job's key.
     protocol = next((run.spec.protocol for runs in arms.values() for run in runs), None)
     grids = {name: _metric_grids(runs, split) for name, runs in arms.items()}
@@ -39,7 +39,7 @@ def _cell(run: Record) -> tuple[tuple[str, ...], int]:
     return run.spec.order, run.spec.seed
 
 
-def _metric_grids(runs: Sequence[Record], split: Scored) -> dict[str, Grid]:
+def _metric_grids(runs: Sequence[Record], split: EvalSplit) -> dict[str, Grid]:
     """A grid of the runs' values for each metric."""
     found: dict[str, dict] = defaultdict(dict)
     for run in runs:
@@ -55,7 +55,7 @@ def _estimate(grid: Grid, percentage: bool = False) -> Analysis:
     return {"mean": grid.mean, "ci95": interval}
 
 
-def _describe(runs: Sequence[Record], grids: dict[str, Grid], split: Scored) -> Analysis:
+def _describe(runs: Sequence[Record], grids: dict[str, Grid], split: EvalSplit) -> Analysis:
     """One arm's summary: its scores, its robustness to the order, and its task interference."""
     score = grids.get("score", Grid({}))
     orders: list[Analysis] = [
@@ -83,7 +83,7 @@ def _describe(runs: Sequence[Record], grids: dict[str, Grid], split: Scored) -> 
     }
 
 
-def _tasks(runs: Sequence[Record], split: Scored) -> dict[str, Analysis]:
+def _tasks(runs: Sequence[Record], split: EvalSplit) -> dict[str, Analysis]:
     """Each task's mean final score, and its OPD: the range of its per-order means."""
     finals: dict[str, dict] = defaultdict(dict)
     for run in runs:
@@ -100,7 +100,7 @@ def _tasks(runs: Sequence[Record], split: Scored) -> dict[str, Analysis]:
     return found
 
 
-def _interference(runs: Sequence[Record], split: Scored) -> list[Analysis]:
+def _interference(runs: Sequence[Record], split: EvalSplit) -> list[Analysis]:
     """How much each task's score drops while each other task is learned, the largest drop first."""
     drops: dict[tuple[str, str], dict] = defaultdict(dict)
     for run in runs:

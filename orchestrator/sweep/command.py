@@ -25,7 +25,7 @@ from orchestrator.sweep.planning import plan_space, run_config
 from orchestrator.sweep.race import FINALISTS
 from orchestrator.sweep.search import Search
 from orchestrator.tracking.jobs import log_summary
-from orchestrator.tracking.runs import Entry
+from orchestrator.tracking.runs import RunSpec
 from orchestrator.tracking.streams import locate
 from search_spaces.space import Space
 from trainers.errors import InputError
@@ -58,7 +58,7 @@ def sweep(config: SweepConfig) -> Outcome:
     job.subset = subset(planner, raced[0][0])
     job.config = resolved_config(planner, method=[arm.method for arm in arms])
     params = {"benchmark": benchmark, "arms": methods, "objective": config.objective}
-    root = Entry(key, name, "sweep", params=params | {"protocol": config.protocol})
+    root = RunSpec(key, name, "sweep", params=params | {"protocol": config.protocol})
     files, tags, streams, analysis, winner = {}, {}, {}, None, None
     with open_session(planner, job, root) as session:
         search = Search(session, config, space, arms, raced, root)

@@ -23,7 +23,7 @@ from orchestrator.sweep.discard import discard
 from orchestrator.sweep.optuna_study import OptunaStudy
 from orchestrator.sweep.trial import TrialPlan, run_trial
 from orchestrator.tracking.jobs import log_trial
-from orchestrator.tracking.runs import Entry
+from orchestrator.tracking.runs import RunSpec
 from search_spaces.space import Space
 from trainers.errors import InputError
 from trainers.stream.record import stream_folder
@@ -40,7 +40,7 @@ class Search:
         space: Space,
         arms: Sequence[Arm],
         cells: Sequence[Cell],
-        root: Entry,
+        root: RunSpec,
         label: str | None = None,
     ) -> None:
         self.session, self.config, self.cells = session, config, cells
@@ -158,10 +158,10 @@ class Search:
         """The trial as it is logged to MLflow, without any text from the user's own data."""
         return trial if self.session.job.built_in else trial_without_text(trial)
 
-    def entry(self, name: str, kind: str, params: Mapping[str, Any] = {}) -> Entry:
+    def entry(self, name: str, kind: str, params: Mapping[str, Any] = {}) -> RunSpec:
         """Describe an MLflow run that is nested under the search's run."""
         name = name if self.label is None else f"{self.label} {name}"
-        return Entry(name, name, kind, self.root, params)
+        return RunSpec(name, name, kind, self.root, params)
 
     def follow(self, trial: Trial) -> list[Stream]:
         """Register the trial's streams with the session, and note their keys in the trial."""
@@ -169,7 +169,7 @@ class Search:
         trial.streams = [stream.spec.key for stream in streams]
         return streams
 
-    def follow_grid(self, arm: Arm, cells: Sequence[Cell], parent: Entry) -> list[Stream]:
+    def follow_grid(self, arm: Arm, cells: Sequence[Cell], parent: RunSpec) -> list[Stream]:
         """Register an arm's dev streams with the session, under the MLflow run `parent`."""
         grid = self.session.planner.grid(arm, cells, test=False, known=orders_of(self.cells))
         return [self.session.follow(s, f"{parent.name} {at}", parent) for at, s in grid.items()]
@@ -181,7 +181,7 @@ class Search:
         for label in list(self.session.job.arms) if self.label is None else [self.label]:
             self.session.job.arms.pop(label, None)
 
-    def _entry(self, trial: Trial) -> Entry:
+    def _entry(self, trial: Trial) -> RunSpec:
         return self.entry(f"trial {trial.number}", "trial", trial.params)
 
     def _log(self, trial: Trial) -> None:

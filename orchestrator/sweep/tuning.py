@@ -14,7 +14,7 @@ from orchestrator.sweep.final import choose
 from orchestrator.sweep.planning import plan_space, run_config
 from orchestrator.sweep.search import Search
 from orchestrator.tracking.jobs import log_tuning
-from orchestrator.tracking.runs import Entry
+from orchestrator.tracking.runs import RunSpec
 from search_spaces.space import Space
 
 FIRST_SEED = 1000
@@ -57,7 +57,7 @@ def tune(
     rules = SweepConfig.parse({"trials": config.tune})
     for label, space in spaces.items():
         found = job.tuning[label] = Sweep()
-        root = Entry(f"tuning of {label}", f"tuning of {label}", "sweep", session.root)
+        root = RunSpec(f"tuning of {label}", f"tuning of {label}", "sweep", session.root)
         search = Search(session, rules, space, [arms[label]], job.raced, root, label)
         search.run()
         if found.completed():

@@ -11,7 +11,7 @@ from orchestrator.report.markdown import escape, markdown_table
 from orchestrator.report.results import Result
 from orchestrator.statistics.tables import PROTOCOLS, Table, number, rows_kept, scores_table
 from orchestrator.workspace import Workspace
-from trainers.stream.record import Record, Scored
+from trainers.stream.record import EvalSplit, Record
 
 MAX_PART_LENGTH = 3000
 """The most characters in one part of a description. Older servers allow 5,000 in all."""
@@ -62,7 +62,7 @@ def describe_job(workspace: Workspace, result: Result, links: Mapping[str, str])
 
 def describe_stream(record: Record) -> str:
     """The stream's score matrix or, if that is too long, the name of the artifact that has it."""
-    split: Scored = "test" if record.spec.test else "dev"
+    split: EvalSplit = "test" if record.spec.test else "dev"
     tasks = record.spec.order
     rows = [
         [task, *("" if score is None else number(score) for score in row)]

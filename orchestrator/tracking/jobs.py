@@ -10,7 +10,7 @@ from orchestrator.statistics.tables import ranked
 from orchestrator.tracking.descriptions import describe_job, outcome, winner
 from orchestrator.tracking.metrics import final_metrics, search_metrics, winner_metrics
 from orchestrator.tracking.overview import RESULT, list_job, store_overview
-from orchestrator.tracking.runs import Entry, Runs
+from orchestrator.tracking.runs import Runs, RunSpec
 from orchestrator.tracking.views import store_job_views
 from trainers.hashing import digest
 from trainers.stream.metrics import Scores
@@ -21,7 +21,7 @@ REPORTED = "everlearn.reported"
 """The tag with a digest of what the logged report shows, so that it is not rendered twice."""
 
 
-def log_trial(runs: Runs, entry: Entry, trial: Trial, sweep: Sweep) -> None:
+def log_trial(runs: Runs, entry: RunSpec, trial: Trial, sweep: Sweep) -> None:
     """Update a trial's run.
 
     Once the trial has ended, log its values there and on the parent run.
@@ -45,13 +45,13 @@ def log_trial(runs: Runs, entry: Entry, trial: Trial, sweep: Sweep) -> None:
         list_job(runs.client, runs.client.get_run(runs.open(entry.parent).id))
 
 
-def log_finalist(runs: Runs, entry: Entry, finalist: Finalist, sweep: Sweep) -> None:
+def log_finalist(runs: Runs, entry: RunSpec, finalist: Finalist, sweep: Sweep) -> None:
     run, values = runs.open(entry), [] if finalist.value is None else [finalist.value]
     runs.revise(run, search_metrics(runs.store, sweep, finalist.streams, values), {})
     runs.set_status(run, "FINISHED" if values else "FAILED")
 
 
-def log_tuning(runs: Runs, entry: Entry, sweep: Sweep) -> None:
+def log_tuning(runs: Runs, entry: RunSpec, sweep: Sweep) -> None:
     """Log the settings that the tuning of one arm chose, and their dev metrics."""
     run, best = runs.open(entry), sweep.describe_best()
     tags = {f"chosen.{name}": value for name, value in best["params"].items()}
@@ -60,12 +60,12 @@ def log_tuning(runs: Runs, entry: Entry, sweep: Sweep) -> None:
     runs.set_status(run, "FINISHED" if sweep.completed() else "FAILED")
 
 
-def open_job(runs: Runs, entry: Entry) -> None:
+def open_job(runs: Runs, entry: RunSpec) -> None:
     runs.set_status(runs.open(entry), "RUNNING")
     log_job(runs, entry)
 
 
-def log_job(runs: Runs, entry: Entry) -> Result:
+def log_job(runs: Runs, entry: RunSpec) -> Result:
     """Log the job's description, config, saved views and rows in the overview.
 
     Returns its analysis.
@@ -83,7 +83,7 @@ def log_job(runs: Runs, entry: Entry) -> Result:
 
 
 def log_summary(
-    runs: Runs, entry: Entry, files: Mapping[str, str], tags: Mapping[str, Any], failed: bool
+    runs: Runs, entry: RunSpec, files: Mapping[str, str], tags: Mapping[str, Any], failed: bool
 ) -> None:
     """Log the metrics, the `files` and the report of a study or a sweep that has ended."""
     from orchestrator.report.page import render_report

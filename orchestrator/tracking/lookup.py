@@ -11,7 +11,7 @@ from orchestrator.tracking.runs import JOB
 from orchestrator.workspace import Workspace
 from trainers.errors import InputError, unknown
 from trainers.store.storage import Store
-from trainers.stream.record import Record, stream_folder
+from trainers.stream.record import RECORD, Record, stream_folder
 
 USAGE = "The arguments are: export JOB MODEL_DIR."
 
@@ -109,7 +109,7 @@ def _choose_from_run(workspace: Workspace, run_id: str, method: str | None) -> C
         raise InputError(f"This {kind} has no single model. {advice} the id of one of its streams.")
     # The workspace's own storage comes first, in case it has moved since the run.
     store, key = workspace.store, tags["everlearn.stream"]
-    if not stream_folder(store, key).exists("record.json"):
+    if not stream_folder(store, key).exists(RECORD):
         store = Store(tags["everlearn.storage"])
     folder, job = stream_folder(store, key), Job.read(store, tags[JOB]) if JOB in tags else None
     if method and (record := Record.read(folder)):

@@ -14,7 +14,7 @@ from orchestrator.display import warn_once
 from orchestrator.passwords import hide_passwords
 from orchestrator.tracking.artifacts import BACKBONES, RUN_MODEL_FOLDER, on_disk
 from orchestrator.tracking.metrics import final_metrics
-from orchestrator.tracking.runs import Entry, Runs
+from orchestrator.tracking.runs import Runs, RunSpec
 from trainers.data.task import Task
 from trainers.hashing import digest
 from trainers.store.export import export_stream
@@ -33,7 +33,7 @@ NOT_LOGGED = (
 
 
 def log_model(
-    runs: Runs, entry: Entry, record: Record, folder: Store, private: Collection[Task] = ()
+    runs: Runs, entry: RunSpec, record: Record, folder: Store, private: Collection[Task] = ()
 ) -> None:
     """Log the stream in `folder` as a named pyfunc model, and as `runs:/RUN_ID/model`.
 

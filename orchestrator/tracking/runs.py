@@ -22,14 +22,14 @@ Point = tuple[str, float | None, int]
 
 
 @dataclass(frozen=True)
-class Entry:
+class RunSpec:
     """Describes an MLflow run. `Runs.open` finds the run by this `id`, or creates it."""
 
     id: str
     """Unique in its job."""
     name: str
     kind: str
-    parent: "Entry | None" = None
+    parent: "RunSpec | None" = None
     params: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -61,7 +61,7 @@ class Runs:
         job = Job.read(self.store, self.job)
         return job.model_dump(include={"benchmark", "subset"}, exclude_defaults=True) if job else {}
 
-    def open(self, entry: Entry) -> Run:
+    def open(self, entry: RunSpec) -> Run:
         """Return the entry's run, and create it and its parents if they do not exist."""
         if entry.id not in self.known:
             tags = {JOB: self.job, ID: entry.id, KIND: entry.kind}

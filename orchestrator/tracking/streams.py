@@ -13,10 +13,10 @@ from orchestrator.tracking.descriptions import describe_stream
 from orchestrator.tracking.jobs import log_job
 from orchestrator.tracking.metrics import final_metrics
 from orchestrator.tracking.removal import delete_models
-from orchestrator.tracking.runs import Entry, Point, Run, Runs
+from orchestrator.tracking.runs import Point, Run, Runs, RunSpec
 from trainers.data.task import Task
 from trainers.store.storage import Store
-from trainers.stream.record import Record, Scored, stream_folder
+from trainers.stream.record import EvalSplit, Record, stream_folder
 from trainers.stream.spec import StreamSpec
 
 LIBRARIES = ("everlearn", "torch", "transformers", "peft", "ray", "optuna", "mlflow", "numpy")
@@ -34,7 +34,7 @@ def stream_params(spec: StreamSpec) -> dict[str, Any]:
 
 
 def log_stream(
-    runs: Runs, entry: Entry, store: Store, spec: StreamSpec, status: Status, private: bool
+    runs: Runs, entry: RunSpec, store: Store, spec: StreamSpec, status: Status, private: bool
 ) -> None:
     """Update the entry's run from the stream's record.
 
@@ -59,7 +59,7 @@ def log_stream(
 
 
 def log_final_model(
-    runs: Runs, entry: Entry, store: Store, spec: StreamSpec, private: Collection[Task]
+    runs: Runs, entry: RunSpec, store: Store, spec: StreamSpec, private: Collection[Task]
 ) -> None:
     """Log the model of a finished stream, unless its run already has a completely logged one."""
     run, record = runs.open(entry), read_record(store, spec)
@@ -107,7 +107,7 @@ def _error(folder: Store, message: str, private: bool) -> tuple[str, str]:
 
 def _provenance(store: Store, spec: StreamSpec, record: Record | None) -> dict[str, Any]:
     """The tags that say where the stream is stored, and which data, code and worker it used."""
-    worker = stream_folder(store, spec.key).load_if_whole("worker.json", json.loads) or {}
+    worker = stream_folder(store, spec.key).load_if_intact("worker.json", json.loads) or {}
     return {
         **locate(store, spec),
         **_versions(),
@@ -126,7 +126,7 @@ def _versions() -> dict[str, str]:
     return {f"version.{name}": number for name, number in found.items()}
 
 
-def _splits(record: Record) -> list[Scored]:
+def _splits(record: Record) -> list[EvalSplit]:
     return ["dev", "test"] if record.spec.test else ["dev"]
 
 

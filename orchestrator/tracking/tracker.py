@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from orchestrator.outages import as_outage, one_line
 from orchestrator.tracking.refusals import refusal
-from orchestrator.tracking.runs import Entry, Runs
+from orchestrator.tracking.runs import Runs, RunSpec
 from orchestrator.workspace import Workspace
 from trainers.errors import InputError
 
@@ -71,7 +71,7 @@ class Tracker:
             self.flush()
         return not (self.queue or self.lost)
 
-    def run_id(self, entry: Entry) -> str | None:
+    def run_id(self, entry: RunSpec) -> str | None:
         return self.runs.known[entry.id].id if self.runs and entry.id in self.runs.known else None
 
     def _is_refused(self, error: Exception) -> bool:

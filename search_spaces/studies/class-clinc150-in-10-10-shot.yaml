@@ -2,6 +2,6 @@
 benchmark: clinc150-in-10
 shots: 10
 protocol: class
-methods: [modular, frozen, ple, klda, seq-star, der++, lwf, o-lora, seq-lora]
+methods: [modular, frozen, ple-original, klda, seq-star, der++, lwf, o-lora, seq-lora]
 orders: 1
 seeds: 3

@@ -1,6 +1,6 @@
 # Class-incremental learning on whole training sets. Each seed deals the intents out anew.
 benchmark: clinc150-in-15
 protocol: class
-methods: [modular, frozen, ple, klda, seq-star, der++, lwf, o-lora, seq-lora]
+methods: [modular, frozen, ple-original, klda, seq-star, der++, lwf, o-lora, seq-lora]
 orders: 1
 seeds: 3

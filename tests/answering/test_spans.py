@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from trainers.answering.spans import Words, constraints, slots_of, viterbi, word_spans
-from trainers.answering.text import Wording
+from trainers.answering.text import TextPreprocessor
 from trainers.data.task import Example, Slot
 from trainers.methods.encoder.modular.tagging import segments, tags_of
 from trainers.models.backbone import Backbone
@@ -64,7 +64,7 @@ def test_each_word_that_is_read_has_its_first_token(tiny, architecture):
     tokenizer = Backbone.find(tiny(architecture)).load_tokenizer().backend_tokenizer
     tokenizer.enable_truncation(24)
     rows = [["book", "flight", ",", "zq"], ["flight"] * 40, []]
-    words = Words.of(rows, tokenizer, Wording())
+    words = Words.of(rows, tokenizer, TextPreprocessor())
     starts = [tokenizer.decode([words.tokens[0][first]]).strip() for first in words.firsts[0]]
     assert all(word.startswith(start) for word, start in zip(rows[0], starts, strict=True))
     assert words.firsts[0] == sorted(set(words.firsts[0]))

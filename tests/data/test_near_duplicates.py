@@ -5,7 +5,7 @@ from trainers.data.near_duplicates import (
     effective_sizes,
     hold_out_groups,
     near_duplicate_groups,
-    unlike,
+    without_near_duplicates,
 )
 from trainers.data.task import Example
 
@@ -28,7 +28,9 @@ def test_a_few_more_words_or_another_value_make_no_new_row():
 
 
 def test_rows_like_learned_ones_are_not_unseen():
-    assert unlike(rows("please call mum", "ring home"), rows("call mum")) == rows("ring home")
+    assert without_near_duplicates(rows("please call mum", "ring home"), rows("call mum")) == rows(
+        "ring home"
+    )
 
 
 @given(ROWS)

@@ -15,7 +15,7 @@ from trainers.methods.generative.replay import Pseudo, pseudo_samples
 from trainers.methods.lesson import Lesson
 from trainers.store.state import State
 from trainers.store.storage import Store
-from trainers.stream.cautions import cautions
+from trainers.stream.lesson_warnings import lesson_warnings
 from trainers.stream.loop import build_method, run_stream
 from trainers.stream.record import stream_folder
 from trainers.training import trainable
@@ -177,7 +177,7 @@ def test_sampling_gives_up_on_a_model_that_writes_nothing_usable(trained, demo):
     assert pseudo_samples(method, lesson, lambda task, count: attempts.append(count)) == []
     assert sum(attempts) == 5 * replay.MAX_ATTEMPTS
     assert lesson.notes == {"pseudo_samples": 0, "pseudo_rejected": 100}
-    assert "next was learned without replay" in cautions("next", lesson.notes)[0]
+    assert "next was learned without replay" in lesson_warnings("next", lesson.notes)[0]
 
 
 @pytest.fixture(scope="module")

@@ -38,7 +38,7 @@ def test_dcl(trained, demo, monkeypatch):
 
 
 def test_ple(trained, demo):
-    method, _ = trained("ple", learning_rate=0.05)
+    method, _ = trained("ple-original", learning_rate=0.05)
     plain = PlainEncoder(method.student, method.context)
     rows = method.encoder.tokens([row.text for row in demo["home"].train])
     features = method.encoder(rows, method.student), plain(rows)

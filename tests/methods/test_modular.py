@@ -7,6 +7,7 @@ from torch.nn.functional import normalize, one_hot
 
 from trainers.answering import heads
 from trainers.data.task import Example, Task
+from trainers.methods.encoder import augmented_episodes
 from trainers.methods.encoder.modular import adapting, kernel
 from trainers.methods.encoder.modular import method as modular
 from trainers.methods.encoder.modular.kernel import KernelFit, balanced
@@ -84,7 +85,9 @@ def test_few_intents_get_a_softer_loss_and_noise(
 ):
     used, swapped, loss = set(), [], adapting.similarity_loss
     monkeypatch.setattr(adapting, "similarity_loss", lambda *a: used.add(a[2]) or loss(*a))
-    monkeypatch.setattr(adapting, "swap_tokens", lambda row, *_: swapped.append(row) or row)
+    monkeypatch.setattr(
+        augmented_episodes, "swap_tokens", lambda row, *_: swapped.append(row) or row
+    )
     rows = tuple(Example(f"{word} {n}", str(n)) for n in range(intents) for word in ("a", "b"))
     teach(build_method(quick_spec("modular", effort=0.1)), Task("task", rows))
     assert (used, bool(swapped)) == ({temperature}, noisy)

@@ -13,7 +13,10 @@ from torch.nn.utils import parameters_to_vector
 from trainers.data.task import Example, Task, by_intent
 from trainers.errors import InputError
 from trainers.methods.encoder import ple
+from trainers.methods.encoder.ple_settings import PLESettings
 from trainers.methods.encoder.prototypes import similarity_loss
+from trainers.methods.index import PRESETS
+from trainers.methods.presets import preset_values
 from trainers.store.cache import Cache
 from trainers.store.storage import Store
 from trainers.stream.loop import build_method
@@ -28,7 +31,7 @@ def tasks(demo):
 
 @pytest.fixture(scope="module")
 def full(trained):
-    return trained("ple")
+    return trained("ple-original")
 
 
 def texts(rows):
@@ -85,7 +88,7 @@ def test_equation_4_is_an_unsquared_norm_with_no_gradient_at_zero():
 
 def test_a_step_distils_each_row_from_its_teacher_and_replays_the_memory(quick_spec, teach, tasks):
     whole = {"ways": 99, "episode_shots": 99, "learning_rate": 0.002}
-    method = build_method(quick_spec("ple", replay_ways=99, **whole))
+    method = build_method(quick_spec("ple-original", replay_ways=99, **whole))
     alone = build_method(quick_spec("s-ple", **whole))
     teach(method, tasks[0])
     replay = loss_on(method, method.memory[tasks[0].name], method.settings.replay_temperature)
@@ -141,7 +144,7 @@ def test_the_backbone_never_changes_and_every_light_part_does(full, quick_spec):
     torch.testing.assert_close(
         method.encoder.model.state_dict(), stock.state_dict(), rtol=0, atol=0
     )
-    start = build_method(quick_spec("ple")).student
+    start = build_method(quick_spec("ple-original")).student
     assert not any(map(torch.equal, start.parameters(), method.student.parameters()))
 
 
@@ -156,7 +159,7 @@ def test_the_memory_is_each_intents_nearest_and_farthest_row(full, tasks):
 
 @pytest.mark.parametrize("source", ["shots", "memory"])
 def test_equation_7_uses_prototypes_from_the_current_model(source, trained, tasks):
-    (method, _), old = trained("ple", prototypes=source), tasks[0]
+    (method, _), old = trained("ple-original", prototypes=source), tasks[0]
     kept = [task.train if source == "shots" else method.memory[task.name] for task in tasks[:2]]
     means = {
         intent: method.embed(texts(rows), old.name).mean(0).numpy()
@@ -170,21 +173,21 @@ def test_equation_7_uses_prototypes_from_the_current_model(source, trained, task
 
 
 def test_without_prefix_only_adapters_are_trained(full, trained):
-    method, _ = trained("ple", prefix_length=0)
+    method, _ = trained("ple-original", prefix_length=0)
     assert all("adapters" in key for key in method.state().tensors if key.startswith("parts"))
     saved = full[0].footprint().trainable_parameters - method.footprint().trainable_parameters
     assert saved == 2 * (2 * 2 * 10 * 32)  # teacher and student: layers, key and value, l, d
 
 
 def test_without_memory_nothing_is_replayed(full, trained):
-    method, (_, second) = trained("ple", memory="none")
+    method, (_, second) = trained("ple-original", memory="none")
     assert not method.memory
     assert set(second.history()) == {"teacher_loss", "new_task_loss"}
     assert not torch.equal(student(method), student(full[0]))
 
 
 def test_without_tkt_the_student_learns_from_equation_3(quick_spec, teach, tasks):
-    method = build_method(quick_spec("ple", teacher=False, ways=99, episode_shots=99))
+    method = build_method(quick_spec("ple-original", teacher=False, ways=99, episode_shots=99))
     teach(method, tasks[0])
     expected = loss_on(method, tasks[1].train, method.settings.temperature)
     lesson = teach(method, tasks[1])
@@ -194,13 +197,13 @@ def test_without_tkt_the_student_learns_from_equation_3(quick_spec, teach, tasks
 
 def test_without_psr_the_memory_is_as_large_but_random(full, trained, tasks):
     name = tasks[0].name
-    drawn, chosen = trained("ple", memory="random")[0].memory[name], full[0].memory[name]
+    drawn, chosen = trained("ple-original", memory="random")[0].memory[name], full[0].memory[name]
     assert [row.intent for row in drawn] == [row.intent for row in chosen]
     assert set(chosen) != set(drawn) <= set(tasks[0].train)
 
 
 def test_without_dwr_the_weights_are_the_papers_constants(trained):
-    _, (_, second) = trained("ple", weighting="fixed")
+    _, (_, second) = trained("ple-original", weighting="fixed")
     assert logged(second, "new_task_weight") == pytest.approx([0.9] * 3)
     assert logged(second, "memory_weight") == pytest.approx([0.1] * 3)
 
@@ -210,7 +213,9 @@ def test_orders_share_teachers_and_learn_just_what_they_would_alone(
 ):
     def learn(order, cache=None, **settings):
         """The final student, and how many teachers were trained for it."""
-        method = build_method(quick_spec("ple", order, dropout=0.1, **settings), cache=cache)
+        method = build_method(
+            quick_spec("ple-original", order, dropout=0.1, **settings), cache=cache
+        )
         teachers = sum("teacher_loss" in teach(method, task).history() for task in order)
         return student(method), teachers
 
@@ -226,7 +231,7 @@ def test_orders_share_teachers_and_learn_just_what_they_would_alone(
 
 def test_an_intent_with_one_example_is_kept_once_and_recognised(quick_spec, teach, tasks):
     lone = Example("sing me a lullaby", "lullaby")
-    method = build_method(quick_spec("ple", ways=99, replay_ways=99))
+    method = build_method(quick_spec("ple-original", ways=99, replay_ways=99))
     teach(method, Task("first", (*tasks[0].train, lone)))
     assert np.isfinite(logged(teach(method, tasks[1]), "memory_loss")).all()
     assert method.memory["first"].count(lone) == 1
@@ -242,13 +247,13 @@ def test_an_intent_with_one_example_is_kept_once_and_recognised(quick_spec, teac
 )
 def test_settings_that_contradict_each_other_are_refused(settings, cause, quick_spec):
     with pytest.raises(InputError, match=cause):
-        quick_spec("ple", **settings)
+        quick_spec("ple-original", **settings)
 
 
 def test_distilling_the_memory_holds_its_features_in_place(trained, teach, demo):
     def drift(weight):
         options = {"memory_distillation": weight, "weighting": "fixed", "student_episodes": 30}
-        method, _ = trained("ple", 1, learning_rate=0.01, **options)
+        method, _ = trained("ple-original", 1, learning_rate=0.01, **options)
         texts = [row.text for row in method.memory["travel"]]
         before = method.encode(texts, "travel")
         teach(method, demo["home"])
@@ -257,6 +262,48 @@ def test_distilling_the_memory_holds_its_features_in_place(trained, teach, demo)
     assert drift(30) < drift(0) / 2
 
 
+def test_the_presets_of_the_paper_do_not_depart_from_it():
+    fields = PLESettings.model_fields
+    departures = {name for name, field in fields.items() if "Departure" in field.description}
+    for method, preset in (ple.PLE, "paper"), *((ple.OriginalPLE, name) for name in PRESETS):
+        values = preset_values(method, preset, "intent")
+        assert departures and all(values[name] == fields[name].default for name in departures)
+        assert values["memory"] == "extremes"
+
+
+@pytest.mark.parametrize(("prototypes", "all_rows"), [("shots", True), ("memory", False)])
+def test_the_small_preset_replays_every_row_that_it_keeps(trained, tasks, prototypes, all_rows):
+    method, _ = trained("ple", prototypes=prototypes)
+    task = tasks[0]
+    assert method.memory == method.support
+    assert len(method.memory[task.name]) == (
+        len(task.train) if all_rows else 2 * len(by_intent(task.train))
+    )
+
+
+def test_the_student_may_add_equation_3_to_equation_4(quick_spec, teach, tasks):
+    def first_loss(**settings):
+        method = build_method(quick_spec("ple-original", ways=99, episode_shots=99, **settings))
+        return logged(teach(method, tasks[0]), "new_task_loss")[0]
+
+    expected = 0.5 * first_loss() + 2 * first_loss(teacher=False)
+    assert first_loss(distillation_weight=0.5, similarity_weight=2) == pytest.approx(expected)
+
+
+def test_replay_by_size_follows_the_root_of_a_tasks_intents(quick_spec):
+    def rows(intents):
+        return tuple(Example(f"{word} {n}", str(n)) for n in range(intents) for word in "ab")
+
+    method = build_method(quick_spec("ple-original", replay_by="size", replay_ways=99))
+    method.memory, sizes = {"small": rows(4), "large": rows(36)}, []
+    method.encoder.register_forward_hook(lambda _, inputs, features: sizes.append(len(features)))
+    loss = method.memory_loss(np.random.default_rng(0))
+    with torch.no_grad():
+        for _ in range(200):
+            loss()
+    assert sizes.count(72) / 200 == pytest.approx(6 / (6 + 2), abs=0.08)
+
+
 def test_steps_scale_with_the_root_of_a_tasks_rows(trained, demo):
-    _, [lesson] = trained("ple", 1, student_episodes=20, scale_episodes=True)
+    _, [lesson] = trained("ple-original", 1, student_episodes=20, scale_episodes=True)
     assert len(lesson.logged["new_task_loss"]) == math.ceil(20 * (len(lesson.train) / 225) ** 0.5)

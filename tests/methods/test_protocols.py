@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch.nn.utils import parameters_to_vector
 
 import everlearn
-from trainers.data.splits import cut_by_intent
+from trainers.data.splits import split_by_intent
 from trainers.data.task import Task
 from trainers.errors import InputError
 from trainers.models.precision import resolve_precision
@@ -47,7 +47,7 @@ def months(task):
 
 
 def test_frozen_ends_where_learning_at_once_does_and_forgets_on_the_way(run, whole):
-    parts = cut_by_intent(whole, 3, seed=0)
+    parts = split_by_intent(whole, 3, seed=0)
     record, once = run("frozen", parts, protocol="class"), run("frozen", [whole]).metrics("test")
     metrics, matrix = record.metrics("test"), record.matrix("test")
     assert metrics["score"] == pytest.approx(once["score"])
@@ -101,7 +101,7 @@ def test_an_exported_model_answers_as_its_stream_was_scored(name, run, whole, tm
 
 
 def test_modular_trains_against_old_rows_and_leaves_old_adapters_alone(quick_spec, teach, whole):
-    first, second = cut_by_intent(whole, 2, seed=0)
+    first, second = split_by_intent(whole, 2, seed=0)
 
     def adapters(protocol):
         method = build_method(quick_spec("modular", [first, second], protocol=protocol))
@@ -127,7 +127,7 @@ def test_the_mean_of_adapters_adds_the_mean_of_what_they_add():
 
 
 def test_nothing_of_a_removed_task_stays_in_the_adapters_of_others(run, whole, tmp_path):
-    first, second = cut_by_intent(whole, 2, seed=0)
+    first, second = split_by_intent(whole, 2, seed=0)
     for name, tasks in {"both": [first, second], "alone": [second]}.items():
         record = run("modular", tasks, protocol="class", precision=resolve_precision("auto", "cpu"))
         export_stream(stream_folder(Store(str(tmp_path)), record.key), tmp_path / name)

@@ -120,9 +120,11 @@ def test_dense_layers_and_a_prompt_are_used_and_copied(folder, texts, tmp_path, 
         }
     )
     encoder = Encoder(Backbone.find(path), CPU)
-    skipped = 0 if pools_prompt else len(encoder.tokenizer("query:")["input_ids"]) - 1
+    unpooled_tokens = 0 if pools_prompt else len(encoder.tokenizer("query:")["input_ids"]) - 1
     rows = stock_states(path, [f"query:{text}" for text in texts])
-    expected = (torch.stack([row[skipped:].mean(0) for row in rows]) @ weight.T + bias).tanh()
+    expected = (
+        torch.stack([row[unpooled_tokens:].mean(0) for row in rows]) @ weight.T + bias
+    ).tanh()
     torch.testing.assert_close(encoder.embed(texts), expected)
     copy_backbone(Backbone.find(path), tmp_path / "copy")
     copied = Encoder(Backbone.find(str(tmp_path / "copy")), CPU)

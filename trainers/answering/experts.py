@@ -18,7 +18,7 @@ HEAD_PARTS = ("anchors", "labels", "weights")
 TAGGER_PARTS = ("weights", "bias", "transitions")
 
 
-class Reading(Protocol):
+class FeatureExtractor(Protocol):
     """The encoder with its adapters, in torch or in ONNX. All features have unit length."""
 
     def frozen(self, texts: Sequence[str]) -> np.ndarray:
@@ -59,7 +59,7 @@ class Expert(NamedTuple):
 class Experts:
     """The experts of all tasks, and the router that chooses between them."""
 
-    read: Reading
+    read: FeatureExtractor
     target: Target
     sharpness: float
     ridge: float

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import regex
 
-from trainers.answering.text import Wording
+from trainers.answering.text import TextPreprocessor
 from trainers.data.task import Slot
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -37,7 +37,9 @@ class Words(NamedTuple):
     """For each utterance, the index of each word's first token. Truncated words are left out."""
 
     @classmethod
-    def of(cls, rows: Sequence[Sequence[str]], tokenizer: Any, wording: Wording) -> "Words":
+    def of(
+        cls, rows: Sequence[Sequence[str]], tokenizer: Any, wording: TextPreprocessor
+    ) -> "Words":
         """Tokenize utterances that are already split into words.
 
         The words are joined by spaces, so that no token spans two words in any vocabulary.

@@ -7,7 +7,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Wording:
+class TextPreprocessor:
     """Optionally adds a prompt to texts, lowers their case and spells out their emoji."""
 
     prompt: str = ""

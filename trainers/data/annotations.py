@@ -14,7 +14,7 @@ def kinds_of(target: Target) -> tuple[Kind, ...]:
     return KINDS if target == "both" else (target,)
 
 
-def distinct(rows: Iterable[Example], target: Target) -> Rows:
+def deduplicate(rows: Iterable[Example], target: Target) -> Rows:
     """Remove the labels that the target does not use, and then the redundant rows.
 
     A row is redundant if it has no label, or if another row with the same text has all of its
@@ -34,7 +34,7 @@ def distinct(rows: Iterable[Example], target: Target) -> Rows:
     return tuple(row for key, row in found.items() if key not in redundant)
 
 
-def corrected(old: Rows, new: Rows) -> tuple[Rows, int]:
+def drop_contradicted_labels(old: Rows, new: Rows) -> tuple[Rows, int]:
     """Remove from the old rows each label that a new row with the same text contradicts.
 
     Return the updated old rows and the number of them that lost a label.

@@ -11,7 +11,7 @@ from trainers.data.orders import Order, match_tasks
 from trainers.data.recipes import TOP_PARTS, source_of
 from trainers.data.sampling import draw_shots, sample
 from trainers.data.spec import Columns, Dataset, DataSpec
-from trainers.data.splits import complete_splits, cut_by_intent, separate_splits
+from trainers.data.splits import complete_splits, separate_splits, split_by_intent
 from trainers.data.targets import choose_target, for_target
 from trainers.data.task import Task, by_intent
 from trainers.errors import InputError, unknown
@@ -145,7 +145,7 @@ def _split_into_tasks(
     [whole] = tasks
     if "" in by_intent(whole.train):
         raise InputError(f"split_into cuts by intent, and task {whole.name!r} has no intents.")
-    parts = {part.name: part for part in cut_by_intent(whole, count, seed)}
+    parts = {part.name: part for part in split_by_intent(whole, count, seed)}
     named = match_tasks(requested, [whole.name, *parts])
     chosen = [parts[name] for name in (named if named and whole.name not in named else parts)]
     for part in chosen:

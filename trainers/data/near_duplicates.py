@@ -12,12 +12,12 @@ from trainers.data.splits import hold_out
 from trainers.data.targets import classes_of
 from trainers.data.task import Example, Rows
 
-UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\ud7ff"
+UNSPACED_SCRIPTS = "\u0e00-\u109f\u1780-\u17ff\u3040-\ud7ff"
 """The character ranges in which each character counts as a word.
 
 They cover Thai to Burmese, Khmer, and the scripts of Japanese, Chinese and Korean.
 """
-_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
+_WORD = re.compile(rf"[{UNSPACED_SCRIPTS}]|[^\W{UNSPACED_SCRIPTS}]+")
 """Matches one character of those scripts, or a run of letters and digits of any other."""
 COMPARED_WORDS = 32
 """Only this many words at the start of a text are compared."""
@@ -64,7 +64,7 @@ def hold_out_groups(rows: Rows, share: float, name: str) -> tuple[Rows, Rows]:
     return kept, tuple(rows[index] for index in sorted(held))
 
 
-def unlike(rows: Rows, learned: Rows) -> Rows:
+def without_near_duplicates(rows: Rows, learned: Rows) -> Rows:
     """Return the rows that are not near duplicates of any row in `learned`."""
     groups = near_duplicate_groups(rows + learned)
     fresh = sorted(index for group in groups if max(group) < len(rows) for index in group)

@@ -104,7 +104,7 @@ def complete_splits(task: Task) -> Task:
     return Task(task.name, train, dev, test)
 
 
-def cut_by_intent(task: Task, parts: int, seed: int) -> list[Task]:
+def split_by_intent(task: Task, parts: int, seed: int) -> list[Task]:
     """Divide a task into `parts` tasks with disjoint intents, which the seed assigns."""
     intents = sorted(by_intent(task.train), key=lambda intent: digest("cut", seed, intent))
     if parts > len(intents):

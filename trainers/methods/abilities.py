@@ -51,5 +51,5 @@ class Packable(Protocol):
     It predicts through `answering.experts`, with adapters in a frozen encoder.
     """
 
-    def packing(self) -> tuple[Any, Experts, dict[str, PrefixAdapter]]:
+    def export_parts(self) -> tuple[Any, Experts, dict[str, PrefixAdapter]]:
         """Return its `Reader`, its experts, and its adapters under their exported names."""

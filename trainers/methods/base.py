@@ -168,7 +168,7 @@ class Method(ABC):
         """Whether each text is truncated before the model reads it."""
         return [False] * len(texts)
 
-    def start_reading_emoji(self, texts: Sequence[str]) -> bool:
+    def enable_emoji_spelling(self, texts: Sequence[str]) -> bool:
         """Start spelling out emoji as words if the texts have any, and return whether it did.
 
         Only models saved in format 1 do not already spell them out.

@@ -13,7 +13,7 @@ from trainers.data.targets import classes_of
 from trainers.data.task import Example, Rows
 from trainers.methods.abilities import Confidences
 from trainers.methods.base import Method
-from trainers.store.manifest import Learned
+from trainers.store.manifest import TaskInfo
 
 REJECTED_SHARE = 0.05
 """The share of in-scope utterances that the out-of-scope threshold rejects."""
@@ -21,7 +21,7 @@ AMPLE_ROWS = 20
 """An intent with at least this many distinct rows is never treated as small."""
 
 
-def calibrate(method: Method, rows: Rows, held_out: Confidences) -> Learned:
+def calibrate(method: Method, rows: Rows, held_out: Confidences) -> TaskInfo:
     """Return a task's labels, out-of-scope threshold and confidence exponents.
 
     `rows` are its training rows, and `held_out` has the confidences on rows that the method had
@@ -29,7 +29,7 @@ def calibrate(method: Method, rows: Rows, held_out: Confidences) -> Learned:
     """
     target, exponents = method.context.target, _small_intent_exponents(method, rows)
     values = [adjust_confidence(value, intent, exponents) for intent, value in held_out]
-    return Learned(
+    return TaskInfo(
         labels=sorted(classes_of(rows, target)),
         slot_types=sorted(classes_of(rows, "slots")) if target == "both" else [],
         threshold=float(np.quantile(values, REJECTED_SHARE, method="lower")) if values else 0.0,

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from trainers.answering.text import Wording
+from trainers.answering.text import TextPreprocessor
 from trainers.errors import InputError
 from trainers.models.attention import PackedAttention
 from trainers.models.backbone import Backbone
@@ -49,7 +49,7 @@ class Encoder(Stock):
         widths = [layer.out_features for layer in self.dense if isinstance(layer, nn.Linear)]
         self.width = widths[-1] if widths else self.hidden_width * len(self.sentence.pooling)
         """The dimension of the sentence features."""
-        self.skipped = 0 if self.sentence.pools_prompt else self._prompt_tokens()
+        self.unpooled_tokens = 0 if self.sentence.pools_prompt else self._prompt_tokens()
         """The number of leading tokens that pooling leaves out."""
         # RoBERTa and similar models number their positions from the padding token's id plus 1.
         padding = getattr(getattr(self.model, "embeddings", None), "padding_idx", None)
@@ -68,9 +68,9 @@ class Encoder(Stock):
     # Text
 
     @property
-    def wording(self) -> Wording:
+    def wording(self) -> TextPreprocessor:
         """The preprocessing that is applied to texts before they are tokenised."""
-        return Wording(self.sentence.prompt, self.sentence.lower_case, self.spells_emoji)
+        return TextPreprocessor(self.sentence.prompt, self.sentence.lower_case, self.spells_emoji)
 
     @cached_property
     def bare_tokenizer(self) -> Any:
@@ -150,7 +150,7 @@ class Encoder(Stock):
         """Pool token states into the features that `forward` returns."""
 
         def pool_layer(layer: int, mode: str) -> Tensor:
-            return pool(states[layer].float(), lengths, positions, mode, self.skipped)
+            return pool(states[layer].float(), lengths, positions, mode, self.unpooled_tokens)
 
         features = self.dense(
             torch.cat([pool_layer(-1, mode) for mode in self.sentence.pooling], 1)

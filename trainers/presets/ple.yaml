@@ -1,16 +1,19 @@
-small: &light
-  adapter_rank: 256
-  learning_rate: 1.5e-3
-  student_episodes: 45
-  replay_ways: 12
-  replay_temperature: 0.06
-base:
-  <<: *light
-  learning_rate: 5.0e-4
-paper: # 15M parameters and a rate of 1e-4 are the paper's; it gives no other value
-  prefix_length: 30
-  adapter_rank: 768
-  learning_rate: 1.0e-4
-  episodes: 200
-  student_episodes: 200
-  dropout: 0.1
+# What `ple` changes in the presets of `ple-original`. docs/methods.md gives the reasons.
+small:
+  learning_rate: 7.0e-4
+  student_rate_factor: 0.57
+  episodes: 60
+  student_episodes: 60
+  scale_episodes: true
+  ways: 12
+  episode_shots: 3
+  neighbours: 0.5
+  token_dropout: 0.1
+  token_noise: 0.1
+  distillation_weight: 0.5
+  similarity_weight: 1.0
+  memory: all
+  replay_by: size
+  replay_ways: 24
+  replay_temperature: null
+  memory_distillation: 1.0

@@ -45,7 +45,7 @@ class Cache:
         if trained:
             self.trained.add(name)
         with self.stopwatch.paused(), self.store.lock(name, self.waiting):
-            if saved := self.store.load_if_whole(name, _unpack):
+            if saved := self.store.load_if_intact(name, _unpack):
                 tensors, costs = saved
             else:
                 with self.stopwatch.measuring(name) as costs:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from trainers.errors import InputError
 from trainers.models.backbone import Backbone
 from trainers.store.folder import Folder
-from trainers.store.manifest import DIGITS, Learned, Location, Manifest
+from trainers.store.manifest import DIGITS, Location, Manifest, TaskInfo
 from trainers.store.state import State
 from trainers.store.storage import Store
 from trainers.stream.record import Record
@@ -71,7 +71,7 @@ def _manifest(record: Record, state: State) -> Manifest:
         plugin=record.plugin,
         stream=record.key,
         tasks={
-            task: Learned(
+            task: TaskInfo(
                 labels=sorted(labels.get(task, ())),
                 slot_types=closing.slot_types.get(task, []),
                 threshold=round(closing.thresholds[task], DIGITS),

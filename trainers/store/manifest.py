@@ -31,7 +31,7 @@ def damaged(folder: Location, name: str, cause: str) -> InputError:
     return InputError(f"The model in {folder} is damaged: {name} {cause}.")
 
 
-class Learned(BaseModel):
+class TaskInfo(BaseModel):
     """The labels and the calibration of one task of a model."""
 
     labels: list[str]
@@ -67,7 +67,7 @@ class Manifest(BaseModel):
     """The key of the stream that the model was exported from. Any later change clears it."""
     answers_only: bool = False
     """Whether the training rows were left out of the state, so that the model cannot learn."""
-    tasks: dict[str, Learned] = {}
+    tasks: dict[str, TaskInfo] = {}
     state: str = Field(default="", pattern=r"^(state-[0-9a-f]{20})?$")
     """The name of the state's files, without their suffixes."""
     backbone: str = Field(default="", pattern=r"^(backbone-[0-9a-f]{20})?$")

@@ -40,7 +40,7 @@ class Graph(nn.Module):
 
         `downs` and `ups` hold the adapter's down and up projections for each layer.
         """
-        reader, skipped = self.reader, self.reader.encoder.skipped
+        reader, unpooled_tokens = self.reader, self.reader.encoder.unpooled_tokens
         parts = zip(layers_of(self.model), self.adapted, downs, ups, strict=True)
         hooks = [
             layer.get_submodule(name).register_forward_hook(partial(_adapt, down, up))
@@ -50,13 +50,15 @@ class Graph(nn.Module):
         for hook in hooks:
             hook.remove()
         states = [*output.hidden_states[:-1], output.last_hidden_state]
-        first, middle, last = (states[layer][:, skipped:] for layer in (0, reader.middle, -1))
+        first, middle, last = (
+            states[layer][:, unpooled_tokens:] for layer in (0, reader.middle, -1)
+        )
         modes = reader.encoder.sentence.pooling
         final = self.dense(
             torch.cat([last[:, 0] if m == "cls" else last.mean(1) for m in modes], 1)
         )
-        features = reader.weighted(torch.cat([first.mean(1), middle.mean(1), final], 1))
-        return features, reader.tagged([each.flatten(0, 1) for each in states], slice(None))
+        features = reader.join_depths(torch.cat([first.mean(1), middle.mean(1), final], 1))
+        return features, reader.tagger_inputs([each.flatten(0, 1) for each in states], slice(None))
 
 
 def export_graph(reader: Reader, calibrate: Callable[[], object] | None) -> bytes:
@@ -78,7 +80,7 @@ def export_graph(reader: Reader, calibrate: Callable[[], object] | None) -> byte
         with _without_warnings():
             program = torch.onnx.export(
                 graph,
-                (torch.full((4, reader.encoder.skipped + 5), 5), downs, ups),
+                (torch.full((4, reader.encoder.unpooled_tokens + 5), 5), downs, ups),
                 input_names=[
                     "ids",
                     *(f"{name}{n}" for name in ("down", "up") for n in range(depth)),

@@ -80,7 +80,7 @@ class Store:
         except Exception as error:
             raise DamagedError(f"{self.path(name)} is damaged.") from error
 
-    def load_if_whole(self, name: str, parse: Callable[[bytes], T]) -> T | None:
+    def load_if_intact(self, name: str, parse: Callable[[bytes], T]) -> T | None:
         """Read and parse a file, or return None if it is missing or damaged."""
         with suppress(DamagedError):
             return self.load(name, parse)

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from trainers.data.near_duplicates import unlike
+from trainers.data.near_duplicates import without_near_duplicates
 from trainers.data.task import Example, Rows, Target, Task
 from trainers.hashing import derive_rng
 from trainers.methods.base import Method, Prediction
 from trainers.methods.calibration import calibrate, served_confidences
 from trainers.stream.metrics import Scores, confusions, distinct, target_scores
-from trainers.stream.record import Features, FinalEvaluation, Scored
+from trainers.stream.record import EvalSplit, Features, FinalEvaluation
 from trainers.training import sample
 
 PLOTTED_INTENTS, PLOTTED_ROWS, PLOTTED_AXES = 10, 200, 16
@@ -21,7 +21,7 @@ def score(rows: Sequence[Example], predictions: Sequence[Prediction], target: Ta
     return target_scores(rows, [Example("", p.intent, p.slots) for p in predictions], target)
 
 
-def predict(method: Method, task: Task, split: Scored) -> list[Prediction]:
+def predict(method: Method, task: Task, split: EvalSplit) -> list[Prediction]:
     """Predict a task's dev or test rows. The method is given the task only under `task`."""
     texts = [row.text for row in getattr(task, split)]
     if method.context.protocol == "task":
@@ -29,7 +29,7 @@ def predict(method: Method, task: Task, split: Scored) -> list[Prediction]:
     return [Prediction("", intent) for intent in method.classify(texts)]
 
 
-def evaluate(method: Method, task: Task, split: Scored) -> Scores:
+def evaluate(method: Method, task: Task, split: EvalSplit) -> Scores:
     return score(getattr(task, split), predict(method, task, split), method.context.target)
 
 
@@ -64,7 +64,7 @@ def add_calibration(method: Method, task: Task, final: FinalEvaluation) -> None:
 
     It calibrates on dev rows, and prefers those that are no near duplicates of training rows.
     """
-    unseen = unlike(task.dev, task.train) or task.dev
+    unseen = without_near_duplicates(task.dev, task.train) or task.dev
     held_out = sample(unseen, CALIBRATION_ROWS, derive_rng(0, task.name, "calibration"))
     learned = calibrate(method, task.train, served_confidences(method, task.name, held_out))
     final.exponents[task.name] = learned.exponents

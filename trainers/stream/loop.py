@@ -23,9 +23,9 @@ from trainers.stream.checkpoints import Checkpoints
 from trainers.stream.evaluation import add_calibration, add_diagnostics, diversity, predict, score
 from trainers.stream.record import (
     TRAINED,
+    EvalSplit,
     FinalEvaluation,
     Record,
-    Scored,
     Stage,
     stream_folder,
     trained_files,
@@ -163,7 +163,7 @@ class _StageRunner:
         if (latest := self.stage.score("dev")) is not None:
             self.stage.curve.append((self.stage.steps, latest))
 
-    def _score(self, split: Scored) -> None:
+    def _score(self, split: EvalSplit) -> None:
         """Score the tasks seen so far on a split, and put the scores into the stage."""
         method, spec, found = self.method, self.record.spec, {}
         is_final_test = self.final and split == "test"

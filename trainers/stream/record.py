@@ -13,7 +13,7 @@ from trainers.store.storage import Store
 from trainers.stream.metrics import Scores, learning_curve_area, matrix_metrics, mean, mean_scores
 from trainers.stream.spec import StreamSpec
 
-Scored = Literal["dev", "test"]
+EvalSplit = Literal["dev", "test"]
 """The splits that a stream scores."""
 
 RECORD = "record.json"
@@ -34,7 +34,7 @@ def state_files(folder: Store) -> list[str]:
 
 def trained_files(folder: Store) -> set[str]:
     """Return the cache entries that a stream's `TRAINED` file lists, or none if it is damaged."""
-    return set(folder.load_if_whole(TRAINED, json.loads) or ())
+    return set(folder.load_if_intact(TRAINED, json.loads) or ())
 
 
 class Stage(BaseModel):
@@ -44,7 +44,7 @@ class Stage(BaseModel):
     dev: dict[str, Scores] = {}
     """For each task seen so far: `score`, and `macro_f1` (intents) or `micro_f1` (slots)."""
     test: dict[str, Scores] = {}
-    pooled: dict[Scored, Scores] = {}
+    pooled: dict[EvalSplit, Scores] = {}
     """Under `class`, the scores over the pooled rows of those tasks, which replace their mean."""
     steps: int = 0
     """Optimiser steps of the model itself, without those of a teacher."""
@@ -64,11 +64,11 @@ class Stage(BaseModel):
     footprint: dict[str, int] = {}
     """`trainable_parameters`, `stored_parameters` and `stored_examples`."""
 
-    def scores(self, split: Scored) -> Scores:
+    def scores(self, split: EvalSplit) -> Scores:
         """Return the overall scores of the tasks so far."""
         return self.pooled.get(split) or mean_scores(getattr(self, split))
 
-    def score(self, split: Scored) -> float | None:
+    def score(self, split: EvalSplit) -> float | None:
         return self.scores(split).get("score")
 
 
@@ -203,14 +203,14 @@ class Record(BaseModel):
         given = self.spec.protocol == "task"
         return 0 if given else len(shared_labels(self.closing.labels.values()))
 
-    def matrix(self, split: Scored) -> list[list[float | None]]:
+    def matrix(self, split: EvalSplit) -> list[list[float | None]]:
         """Return the score matrix. Row i is after task i, and None means not evaluated."""
         return [
             [getattr(stage, split).get(task, {}).get("score") for task in self.spec.order]
             for stage in self.stages
         ]
 
-    def metrics(self, split: Scored) -> Scores:
+    def metrics(self, split: EvalSplit) -> Scores:
         """Return all metrics as of the latest stage."""
         last = self.stages[-1]
         found = matrix_metrics(np.array(self.matrix(split), dtype=float)[:, : len(self.stages)])
@@ -222,6 +222,9 @@ class Record(BaseModel):
         if (split == "test") == self.spec.test:  # in format 1, a trial's variants were on dev
             for name, tasks in self.closing.variants.items():
                 found[f"{name}_score"] = mean(scores["score"] for scores in tasks.values())
+        if replayed := [stage.notes for stage in self.stages if "pseudo_dist_1" in stage.notes]:
+            for name in (f"{kind}_dist_{n}" for kind in ("pseudo", "real") for n in range(1, 5)):
+                found[name] = mean(notes[name] for notes in replayed)
         return {
             **found,
             **last.footprint,
@@ -231,7 +234,7 @@ class Record(BaseModel):
 
     def summary(self) -> dict[str, Any]:
         """Return the stream's part of a command's JSON output."""
-        split: Scored = "test" if self.spec.test else "dev"
+        split: EvalSplit = "test" if self.spec.test else "dev"
         return {
             "method": self.spec.method,
             "seed": self.spec.seed,

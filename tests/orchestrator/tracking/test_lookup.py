@@ -9,7 +9,7 @@ from everlearn.editing.card import model_card
 from orchestrator.jobs import Job, read_jobs
 from orchestrator.tracking.lookup import Choice
 from tests.orchestrator.simulated import record
-from trainers.store.manifest import Learned, Manifest
+from trainers.store.manifest import Manifest, TaskInfo
 from trainers.stream.record import state_files, stream_folder
 
 
@@ -72,6 +72,6 @@ def test_a_methods_best_stream_by_dev_is_exported_with_a_card(
 )
 def test_a_card_credits_the_sets_that_tasks_come_from(task, built_in, expected):
     run, job = record([task], [[90]]), Job(key="k", kind="run", name="n", built_in=built_in)
-    tasks = {task: Learned(labels=["a"], threshold=0)}
+    tasks = {task: TaskInfo(labels=["a"], threshold=0)}
     manifest = Manifest(method="m", target="intent", settings={}, revision="0", tasks=tasks)
     assert expected in model_card(run, manifest, Choice(None, job))[1]

@@ -11,7 +11,7 @@ import yaml
 
 from orchestrator.report.markdown import escape
 from orchestrator.tracking.overview import opening_address
-from orchestrator.tracking.runs import DESCRIPTION, Entry, Runs
+from orchestrator.tracking.runs import DESCRIPTION, Runs, RunSpec
 from orchestrator.workspace import Workspace
 from tests.orchestrator.harness import DIAL, check_runs
 
@@ -106,7 +106,7 @@ def test_models_are_named_and_scored_and_share_a_backbone(command, here, tiny, w
 
 def test_a_figure_that_a_grown_job_has_lost_is_not_left_standing(workspace):
     runs = Runs(workspace, "job")
-    run = runs.open(Entry("job", "a sweep", "sweep"))
+    run = runs.open(RunSpec("job", "a sweep", "sweep"))
     for metrics in {"score": 90, "dev/score": 80}, {"dev/score": 70}, {"dev/score": 70}:
         runs.revise(run, metrics, {})
     runs.set_status(run, "FINISHED")

@@ -11,7 +11,7 @@ from trainers.data.files import limits
 from trainers.data.files.arrow_limits import check_column_sizes, size_checked
 from trainers.data.files.columns import ReadOptions
 from trainers.data.files.splits import split_from_name
-from trainers.data.files.table import Row, Table, located, reading_as
+from trainers.data.files.table import Row, Table, error_location, reading_as
 from trainers.errors import InputError
 
 _BATCH_ROWS = 1_000
@@ -86,7 +86,7 @@ def _split_tables(source: str, splits: Mapping[Any, Any], options: ReadOptions) 
 
 def _needed_columns(where: object, names: list[str], options: ReadOptions) -> list[str]:
     """Return the columns to read. The others stay on disk, as they may hold audio or embeddings."""
-    with located(where):
+    with error_location(where):
         return list(dict.fromkeys(options.layout(names).values()))
 
 

@@ -11,7 +11,7 @@ from trainers.data.files.markup import marked_slots, without_markup
 from trainers.data.files.slots import cell_items
 from trainers.data.files.spans import from_spans, is_span
 from trainers.data.files.splits import parse_split_name
-from trainers.data.files.table import Row, Table, is_blank, located
+from trainers.data.files.table import Row, Table, error_location, is_blank
 from trainers.data.files.text import NOT_TEXT
 from trainers.data.spec import Columns
 from trainers.data.tags import example_from_tags
@@ -43,7 +43,7 @@ def entries(table: Table, options: ReadOptions) -> Iterator[Entry]:
     if not rows:
         return
     names = dict.fromkeys(name for row in rows for name in row.cells)
-    with located(table.where):
+    with error_location(table.where):
         layout = contents.refine_for_examples(
             options_for(table, options).layout(names), rows, table.where
         )
@@ -51,7 +51,7 @@ def entries(table: Table, options: ReadOptions) -> Iterator[Entry]:
     for row in rows:
         if all(name in row.cells and is_blank(row.cells[name]) for name in content):
             continue  # The row has only a row number or a note.
-        with located(row.where):
+        with error_location(row.where):
             task = _parse_label(row.cells.get(layout["task"]), "task") if "task" in layout else None
             named = row.cells.get(layout["split"]) if "split" in layout else None
             split = table.split if is_blank(named) else _parse_split(named)

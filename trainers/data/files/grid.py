@@ -7,7 +7,7 @@ from typing import NamedTuple
 from trainers.data.files import limits
 from trainers.data.files.column_names import LABEL_ROLES, TEXT_ROLES, WEAK_RANK
 from trainers.data.files.columns import Layout, ReadOptions
-from trainers.data.files.table import NoDataError, Row, located
+from trainers.data.files.table import NoDataError, Row, error_location
 from trainers.errors import InputError
 
 Line = tuple[int, Sequence[str]]
@@ -87,7 +87,7 @@ def named_rows(
     first, header = top[index]
     names, width = distinct_names(header), _last_filled(header)
     normalised_header = _normalised(header)
-    with located(f"{where}, row {first}"):
+    with error_location(f"{where}, row {first}"):
         layout = _header_layout(names, [cells for _, cells in top[index + 1 :]], options)
     label_column = next((names.index(layout[role]) for role in LABEL_ROLES if role in layout), 0)
     blanks = dict.fromkeys(layout.values(), "")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from trainers.data.files.table import located
+from trainers.data.files.table import error_location
 from trainers.errors import InputError
 
 _SPACE = re.compile(r"\s*")
@@ -43,7 +43,7 @@ def json_values(text: str, path: object, line: int = 1) -> Iterator[tuple[str, A
         start = space.end()
         where = f"{path}, line {line}"
         try:
-            with located(where):
+            with error_location(where):
                 value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
             line += text.count("\n", start, error.pos)

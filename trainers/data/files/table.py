@@ -37,7 +37,7 @@ class NoDataError(InputError):
 
 
 @contextmanager
-def located(where: object) -> Iterator[None]:
+def error_location(where: object) -> Iterator[None]:
     """Prefix the message of any `InputError` that is raised in the block with its location."""
     try:
         yield

@@ -11,7 +11,7 @@ from trainers.data.files.examples import Entry, entries, options_for
 from trainers.data.files.formats import locate, read_tables
 from trainers.data.files.sources import Source, find_sources
 from trainers.data.files.spellings import check_spellings, merge_lookalike_intents
-from trainers.data.files.table import located, reading_as
+from trainers.data.files.table import error_location, reading_as
 from trainers.data.spec import Columns
 from trainers.data.task import Example, Split, Task
 from trainers.errors import InputError
@@ -33,7 +33,7 @@ def read_tasks(paths: Sequence[str], columns: Columns = Columns()) -> list[Task]
                 "Rename one, or put their rows in one file."
             )
         origins[task.name] = origin
-        with located(origin):
+        with error_location(origin):
             check_spellings(task)
     return [task for task, _ in found]
 
@@ -102,7 +102,7 @@ def _require_labelled(path: Path, options: ReadOptions) -> None:
     with reading_as(path, "data", OSError):
         for table in read_tables(path, options):
             for row in table.rows:
-                with located(table.where):
+                with error_location(table.where):
                     options_for(table, options).layout(row.cells)
                 return
     raise InputError(f"{path}: no rows of data.")

@@ -13,7 +13,7 @@ from trainers.data.files.examples import cells_by_role, options_for, utterance
 from trainers.data.files.formats import READERS, locate, read_tables
 from trainers.data.files.rasa import markdown
 from trainers.data.files.sources import find_sources
-from trainers.data.files.table import Table, located, reading_as
+from trainers.data.files.table import Table, error_location, reading_as
 from trainers.data.files.text import DECODE_ERRORS, read_lines, stream_lines
 from trainers.data.spec import Columns
 from trainers.errors import InputError
@@ -75,11 +75,11 @@ def _texts(table: Table, options: ReadOptions) -> Iterator[str]:
     rows = iter(table.rows)
     if not (top := list(islice(rows, limits.HEADER_LINES))):
         return
-    with located(top[0].where):
+    with error_location(top[0].where):
         layout = contents.refine_for_utterances(options.layout(top[0].cells), top)
     names = [layout[role] for role in TEXT_ROLES if role in layout]
     for row in chain(top, rows):
-        with located(row.where):
+        with error_location(row.where):
             if not any(name in row.cells for name in names):
                 raise InputError(f"no {names[0]!r}, unlike the rows before.")
             for cells in cells_by_role(row, layout):

@@ -168,7 +168,7 @@ class EncoderMethod(TorchMethod):
     def shortened(self, texts: Sequence[str]) -> list[bool]:
         return self.encoder.shortened(texts)
 
-    def start_reading_emoji(self, texts: Sequence[str]) -> bool:
+    def enable_emoji_spelling(self, texts: Sequence[str]) -> bool:
         if self.encoder.spells_emoji:
             return False
         self.encoder.spells_emoji = any(spell_emoji(text) != text for text in texts)

@@ -1,22 +1,21 @@
-"""PLE, the prefix-guided lightweight encoder (Li et al. 2022). Equation numbers are the paper's."""
+"""PLE, the prefix-guided lightweight encoder (Li et al. 2022). Equation numbers are the paper's.
+
+The default settings give the paper's algorithm. Lines marked "departure" do nothing with them.
+"""
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal, Self
 
 import numpy as np
 import torch
-from pydantic import Field, model_validator
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from trainers.data.task import Rows, by_intent
 from trainers.methods.base import Context, Footprint
-from trainers.methods.encoder.noise import drop_tokens
+from trainers.methods.encoder.augmented_episodes import AugmentedEpisodes
+from trainers.methods.encoder.ple_settings import PLESettings, TeacherSettings
 from trainers.methods.encoder.prototypes import (
-    Episode,
-    Episodes,
-    EpisodeSettings,
     PrototypeMethod,
     nearest_and_farthest,
     similarity_loss,
@@ -27,66 +26,15 @@ from trainers.models.prefix_adapter import PrefixAdapter
 from trainers.training import optimise, sample, seeded, trainable
 
 MEMORY_SHOTS = 2
-USUAL_ROWS = 225
 FIXED_WEIGHT = 0.9
-"""Of the new task, in the ablation "w/o DWR" (section 4.9)."""
-
-
-class LightSettings(EpisodeSettings):
-    """All that decides a teacher."""
-
-    learning_rate: float = Field(1e-4, gt=0, le=1)
-    """The peak rate of AdamW."""
-    prefix_length: int = Field(10, ge=0, le=512)
-    """Prefix keys and values in each layer: l. 0 is the ablation "w/o prefix"."""
-    adapter_rank: int = Field(64, ge=0, le=2048)
-    """The adapters' inner width: r."""
-
-    @model_validator(mode="after")
-    def _something_to_train(self) -> Self:
-        if not (self.prefix_length or self.adapter_rank):
-            raise ValueError("prefix_length and adapter_rank cannot both be 0.")
-        return self
-
-
-class PLESettings(LightSettings):
-    student_episodes: int = Field(40, ge=1)
-    """Steps of the continual model on each task; `episodes` are the teacher's."""
-    scale_episodes: bool = False
-    """Scale those steps by the square root of the task's rows over 225."""
-    student_rate_factor: float = Field(1.0, gt=0)
-    """The continual model's rate, over the teacher's."""
-    token_dropout: float = Field(0.0, ge=0, lt=1)
-    """The share of an utterance's tokens that the continual model trains without."""
-    replay_by: Literal["task", "intent"] = "task"
-    """Replay each old task equally often, or each old intent."""
-    memory_distillation: float = Field(0.0, ge=0)
-    """The weight, beside eq. 5, of keeping the memory's features as they were before the task."""
-    replay_ways: int = Field(16, ge=2)
-    """Intents of an old task in each step's replay."""
-    replay_temperature: float | None = Field(None, gt=0)
-    """Tau in eq. 5, if it is to differ from the teacher's."""
-    teacher: bool = True
-    """TKT. False is "w/o TKT": the continual model learns from eq. 3 itself."""
-    memory: Literal["extremes", "random", "none"] = "extremes"
-    """PSR keeps each intent's nearest and farthest row. "w/o PSR": random; "w/o memory": none."""
-    weighting: Literal["normalised", "raw", "fixed"] = "normalised"
-    """DWR's Pareto weights, from gradients over loss times norm, or raw ones. "w/o DWR": fixed."""
-    prototypes: Literal["shots", "memory"] = "shots"
-    """Get an old task's prototypes from all its shots (section 3.7), or from the memory alone."""
-
-    @model_validator(mode="after")
-    def _memory_for_prototypes(self) -> Self:
-        if self.prototypes == "memory" and self.memory == "none":
-            raise ValueError("prototypes=memory needs a memory.")
-        return self
+"""The weight of the new task in the ablation "w/o DWR" (section 4.9)."""
 
 
 @register
-class PLE(PrototypeMethod):
-    """One prefix and adapter for all tasks, taught by a teacher for each and by replay."""
+class OriginalPLE(PrototypeMethod):
+    """PLE as its paper has it: one prefix and adapter, taught by a teacher and by replay."""
 
-    name = "ple"
+    name = "ple-original"
     source = "Li et al. 2022 (PLE)"
     stores = "one prefix and adapter; every shot, or two for each intent"
     Settings = PLESettings
@@ -109,66 +57,81 @@ class PLE(PrototypeMethod):
         self.refresh_prototypes()
 
     def teacher_features(self, lesson: Lesson) -> Tensor:
-        """Section 3.4. A teacher starts afresh, so all task orders can share it."""
+        """Section 3.4. A teacher learns its task alone, so all task orders can share it."""
 
         def compute() -> dict[str, Tensor]:
             teacher = train_alone(self, lesson, "teacher")
             return {"features": self.encoder.embed([row.text for row in lesson.train], teacher)}
 
-        settings = self.settings.values_of(LightSettings)
+        settings = self.settings.values_of(TeacherSettings)
         key = (settings, self.context.seed, lesson.name, lesson.train)
         saved = self.context.cache.get("teacher", key, compute, trained=True)
         return saved["features"].to(self.context.device)
 
     def train_student(self, lesson: Lesson, teacher: Tensor | None) -> None:
+        """Section 3.6: each step learns the new task, and replays one old task."""
         settings, rng = self.settings, self.rng(lesson.name, "student")
-        new, replay_loss = Episodes(lesson.train, self.encoder, rng), self.replayer(rng)
-        scale = math.sqrt(len(lesson.train) / USUAL_ROWS) if settings.scale_episodes else 1
-        steps = math.ceil(scale * settings.student_episodes)
+        new_task_loss = self.new_task_loss(lesson.train, teacher, rng)
+        memory_loss = self.memory_loss(rng)
         parameters = trainable(self.student)
+        steps = settings.steps(settings.student_episodes, len(lesson.train))
         rate = settings.student_rate_factor * settings.learning_rate
         for _ in optimise(parameters, steps, rate, lesson):
-            episode = new.draw(settings.ways, settings.episode_shots)
-            features = self.student_features(episode, rng)
-            if teacher is None:
-                learning = similarity_loss(features, episode.members, settings.temperature)
-            else:
-                learning = distillation_loss(features, teacher[episode.indices])
-            lesson.log(new_task_loss=learning)
+            new = new_task_loss()
+            lesson.log(new_task_loss=new)
             if not self.memory:
-                learning.backward()
+                new.backward()
                 continue
-            replay = replay_loss()
-            weight = balance(learning, replay, parameters, settings.weighting)  # eq. 6
-            lesson.log(memory_loss=replay, new_task_weight=weight, memory_weight=1 - weight)
+            old = memory_loss()
+            weight = balance(new, old, parameters, settings.weighting)  # eq. 6
+            lesson.log(memory_loss=old, new_task_weight=weight, memory_weight=1 - weight)
 
-    def replayer(self, rng: np.random.Generator) -> Callable[[], Tensor]:
-        """A function that draws an episode from one old task's memory, and gives its loss."""
-        settings, memory = self.settings, sorted(self.memory.items())
-        old = [Episodes(rows, self.encoder, rng) for _, rows in memory]
-        by_intents = settings.replay_by == "intent"
-        turns = [n for n, task in enumerate(old) for _ in (task.classes if by_intents else [0])]
-        held = memory if settings.memory_distillation else []
-        before = [self.encode([row.text for row in rows], task) for task, rows in held]
+    def new_task_loss(
+        self, rows: Rows, teacher: Tensor | None, rng: np.random.Generator
+    ) -> Callable[[], Tensor]:
+        """Return a function that draws an episode of the new task and computes its loss."""
+        settings, episodes = self.settings, episodes_of(self, rows, self.student, rng)
+        temperature = episodes.softening * settings.temperature
 
         def loss() -> Tensor:
-            task = turns[rng.integers(len(turns))]
-            episode = old[task].draw(settings.replay_ways, MEMORY_SHOTS)
-            features = self.student_features(episode, rng)
-            temperature = settings.replay_temperature or settings.temperature
-            similarity = similarity_loss(features, episode.members, temperature)  # eq. 5
-            drift = distillation_loss(features, before[task][episode.indices]) if before else 0
-            return similarity + settings.memory_distillation * drift
+            episode = episodes.draw(settings.ways, settings.episode_shots)
+            features = self.encoder(episode.tokens, self.student)
+            if teacher is None:
+                return similarity_loss(features, episode.members, temperature)  # eq. 3
+            distance = distillation_loss(features, teacher[episode.indices])  # eq. 4
+            total = settings.distillation_weight * distance
+            if weight := settings.similarity_weight:  # departure
+                total = total + weight * similarity_loss(features, episode.members, temperature)
+            return total
 
         return loss
 
-    def student_features(self, episode: Episode, rng: np.random.Generator) -> Tensor:
-        share = self.settings.token_dropout
-        rows = [drop_tokens(row, share, rng) if share else row for row in episode.tokens]
-        return self.encoder(rows, self.student)
+    def memory_loss(self, rng: np.random.Generator) -> Callable[[], Tensor]:
+        """Return a function that draws an episode of one old task and computes its loss."""
+        settings, memory = self.settings, sorted(self.memory.items())
+        old = [episodes_of(self, rows, self.student, rng) for _, rows in memory]
+        tickets = list(range(len(old)))
+        if settings.replay_by == "size":  # departure
+            tickets = [n for n in tickets for _ in range(round(math.sqrt(len(old[n].classes))))]
+        distilled = memory if settings.memory_distillation else []
+        before = [self.encode([row.text for row in rows], task) for task, rows in distilled]
+
+        def loss() -> Tensor:
+            task = tickets[rng.integers(len(tickets))]
+            episode = old[task].draw(settings.replay_ways, settings.episode_shots)
+            features = self.encoder(episode.tokens, self.student)
+            tau = old[task].softening * (settings.replay_temperature or settings.temperature)
+            total = similarity_loss(features, episode.members, tau)  # eq. 5
+            if weight := settings.memory_distillation:  # departure
+                total = total + weight * distillation_loss(features, before[task][episode.indices])
+            return total
+
+        return loss
 
     def select_memory(self, lesson: Lesson) -> Rows:
-        """Section 3.5. Rows are kept as text: their embedding-layer outputs say just as much."""
+        """Section 3.5. Rows are kept as text, since their embeddings reveal the text anyway."""
+        if self.settings.memory == "all" and self.settings.prototypes == "shots":  # departure
+            return lesson.train
         if self.settings.memory == "random":
             rng, groups = self.rng(lesson.name, "memory"), by_intent(lesson.train).values()
             return tuple(row for group in groups for row in sample(group, MEMORY_SHOTS, rng))
@@ -180,27 +143,50 @@ class PLE(PrototypeMethod):
         return Footprint(trained * (2 if self.settings.teacher else 1), stored, examples)
 
 
+@register
+class PLE(OriginalPLE):
+    """PLE, whose small preset replays every shot and trains with noise, and so forgets less."""
+
+    name = "ple"
+
+
 def train_alone(method: PrototypeMethod, lesson: Lesson, phase: str = MAIN_PHASE) -> PrefixAdapter:
-    """A new prefix and adapter, trained on one task by eq. 3."""
+    """Train a new prefix and adapter on one task, by eq. 3."""
     settings, encoder = method.settings, method.encoder
-    episodes = Episodes(lesson.train, encoder, method.rng(lesson.name, "alone"))
     with seeded(method.context.seed, lesson.name, "alone"):
         modules = encoder.new_modules(settings.prefix_length, settings.adapter_rank)
-        rate = settings.learning_rate
-        for _ in optimise(modules.parameters(), settings.episodes, rate, lesson, phase):
+        episodes = episodes_of(method, lesson.train, modules, method.rng(lesson.name, "alone"))
+        steps = settings.steps(settings.episodes, len(lesson.train))
+        temperature = episodes.softening * settings.temperature
+        for _ in optimise(modules.parameters(), steps, settings.learning_rate, lesson, phase):
             episode = episodes.draw(settings.ways, settings.episode_shots)
-            features = encoder(episode.tokens, modules)
-            loss = similarity_loss(features, episode.members, settings.temperature)
+            loss = similarity_loss(encoder(episode.tokens, modules), episode.members, temperature)
             loss.backward()
             lesson.log(**{f"{phase}_loss": loss})
     return modules
 
 
+def episodes_of(
+    method: PrototypeMethod, rows: Rows, modules: PrefixAdapter, rng: np.random.Generator
+) -> AugmentedEpisodes:
+    """The episodes of `rows`. Any hard negatives are chosen by the features of `modules`."""
+    settings, texts = method.settings, [row.text for row in rows]
+    return AugmentedEpisodes(
+        rows,
+        method.encoder,
+        rng,
+        features=method.encoder.embed(texts, modules) if settings.neighbours else None,
+        neighbours=settings.neighbours,
+        token_dropout=settings.token_dropout,
+        token_noise=settings.token_noise,
+    )
+
+
 def distillation_loss(student: Tensor, teacher: Tensor) -> Tensor:
     """Eq. 4, as a mean. The norm is not squared; torch takes its gradient at zero to be zero.
 
-    Features have unit length here, as in every cosine: the backbone's own scale would otherwise
-    decide the balance of eq. 6.
+    The features are scaled to unit length, as they are in every cosine. Otherwise the backbone's
+    scale would decide the balance of eq. 6.
     """
     return torch.linalg.vector_norm(normalize(student) - normalize(teacher), dim=1).mean()
 

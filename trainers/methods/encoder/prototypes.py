@@ -28,7 +28,7 @@ class EpisodeSettings(EncoderSettings):
     episode_shots: int = Field(5, ge=2)
     """Rows of each intent in an episode: K."""
     temperature: float = Field(0.1, gt=0)
-    """What cosine similarities are divided by: tau."""
+    """The temperature tau, which divides the cosine similarities."""
     dropout: float = Field(0.0, ge=0, lt=1)
     """Dropout in the backbone while training."""
 
@@ -38,11 +38,11 @@ class Episode(NamedTuple):
     members: Tensor
     """[rows, intents], one-hot."""
     indices: Tensor
-    """Where its rows are among those that it was drawn from."""
+    """The position of each of its rows in the rows that it was drawn from."""
 
 
 class Episodes:
-    """Draws of N intents with K rows each from some rows."""
+    """Draws episodes of N intents with K rows each from the given rows."""
 
     def __init__(self, rows: Rows, encoder: Encoder, rng: np.random.Generator) -> None:
         self.tokens = encoder.tokens([row.text for row in rows])
@@ -50,8 +50,13 @@ class Episodes:
         self.classes = [np.flatnonzero(labels == n).tolist() for n in range(labels.max() + 1)]
         self.device, self.rng = encoder.device, rng
 
+    def candidates(self, ways: int) -> list[list[int]]:
+        """The intents that the next episode is drawn from, each as the indices of its rows."""
+        return self.classes
+
     def draw(self, ways: int, shots: int) -> Episode:
-        groups = [sample(group, shots, self.rng) for group in sample(self.classes, ways, self.rng)]
+        intents = sample(self.candidates(ways), ways, self.rng)
+        groups = [sample(rows, shots, self.rng) for rows in intents]
         indices = [index for group in groups for index in group]
         members = np.eye(len(groups), dtype=np.float32).repeat(list(map(len, groups)), axis=0)
         return Episode(
@@ -82,6 +87,7 @@ def intent_numbers(rows: Rows) -> np.ndarray:
 
 
 def class_means(features: Tensor, rows: Rows) -> Tensor:
+    """[intents, width]: the mean feature of each intent, in alphabetical order."""
     members = one_hot(torch.as_tensor(intent_numbers(rows))).to(features)
     return members.T @ features / members.sum(0)[:, None]
 
@@ -106,7 +112,7 @@ class PrototypeMethod(EncoderMethod):
         super().__init__(settings, context)
         self.prototypes: dict[str, Tensor] = {}
         self.support: dict[str, Rows] = {}
-        """Rows kept in order to compute an old task's prototypes again once the encoder moved."""
+        """Rows kept to compute an old task's prototypes again after the encoder has changed."""
         self.memory: dict[str, Rows] = {}
         """Rows kept for replay."""
 

@@ -1,4 +1,4 @@
-"""S-PLE, the single PLE (PLE, section 4.3): each task keeps what would have been its teacher."""
+"""S-PLE, the single PLE (PLE, section 4.3): each task has its own teacher as its model."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,8 @@ from torch import Tensor
 
 from trainers.hashing import digest
 from trainers.methods.base import Context, Footprint
-from trainers.methods.encoder.ple import LightSettings, train_alone
+from trainers.methods.encoder.ple import train_alone
+from trainers.methods.encoder.ple_settings import TeacherSettings
 from trainers.methods.encoder.prototypes import PrototypeMethod, class_means
 from trainers.methods.lesson import Lesson
 from trainers.methods.registry import register
@@ -22,12 +23,12 @@ class SinglePLE(PrototypeMethod):
     name = "s-ple"
     source = "Li et al. 2022 (PLE)"
     stores = "a prefix and adapter for each task; a mean for each intent"
-    Settings = LightSettings
-    settings: LightSettings
+    Settings = TeacherSettings
+    settings: TeacherSettings
     isolated = True
     features_by_task = True
 
-    def __init__(self, settings: LightSettings, context: Context) -> None:
+    def __init__(self, settings: TeacherSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.modules: dict[str, PrefixAdapter] = {}
 

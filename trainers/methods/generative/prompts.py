@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from trainers.data.near_duplicates import UNSPACED
+from trainers.data.near_duplicates import UNSPACED_SCRIPTS
 from trainers.data.task import Example, Target
 from trainers.errors import InputError
 from trainers.methods.generative.answers import Answers
@@ -119,4 +119,4 @@ class Prompt:
 
 def words(text: str) -> int:
     """Count the words. In scripts that are written without spaces, each character is one."""
-    return len(text.split()) + len(re.findall(f"[{UNSPACED}]", text))
+    return len(text.split()) + len(re.findall(f"[{UNSPACED_SCRIPTS}]", text))

@@ -5,7 +5,7 @@ import re
 
 from trainers.data.files import limits
 from trainers.data.files.spans import slot_name
-from trainers.data.files.table import Row, located
+from trainers.data.files.table import Row, error_location
 from trainers.data.task import Slot
 from trainers.errors import InputError
 
@@ -20,7 +20,7 @@ _ENTITY = re.compile(
 
 def example_row(where: str, annotated: str, intent: str) -> Row:
     """Convert an annotated Rasa example into a row with a text, an intent and slots."""
-    with located(where):
+    with error_location(where):
         text, slots = parse_entities(annotated.strip())
     return Row(where, {"text": text, "intent": intent, "slots": slots})
 

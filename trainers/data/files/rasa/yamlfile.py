@@ -10,7 +10,7 @@ from trainers.data import yaml_limits
 from trainers.data.files import limits
 from trainers.data.files.columns import ReadOptions
 from trainers.data.files.rasa.entities import example_row
-from trainers.data.files.table import NoDataError, Row, Table, located
+from trainers.data.files.table import NoDataError, Row, Table, error_location
 from trainers.data.files.text import read_text
 from trainers.errors import InputError
 
@@ -75,7 +75,7 @@ def _documents(path: Path) -> list[yaml.Node]:
     limits.check(path, path.stat().st_size, limits.YAML_BYTES, "bytes in a YAML file")
     text = read_text(path)
     try:
-        with located(path):
+        with error_location(path):
             yaml_limits.check_structure(text)
         return list(yaml.compose_all(text, yaml_limits.BaseLoader))
     except yaml.MarkedYAMLError as error:

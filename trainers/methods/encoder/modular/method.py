@@ -17,7 +17,7 @@ from torch import Tensor
 from trainers.answering.answers import Ranked
 from trainers.answering.experts import TAGGER_PARTS, Expert, Experts
 from trainers.answering.spans import Tagger
-from trainers.data.annotations import distinct, renamed
+from trainers.data.annotations import deduplicate, renamed
 from trainers.data.near_duplicates import near_duplicate_groups
 from trainers.data.targets import classes_of
 from trainers.data.task import Example, Kind, Rows, by_intent
@@ -86,7 +86,7 @@ class Modular(EncoderMethod):
         the lesson.
         """
         task, target = lesson.name, self.context.target
-        self.rows[task] = distinct(lesson.train, target)
+        self.rows[task] = deduplicate(lesson.train, target)
         rows = self._head_rows(task)
         self.intents[task], texts = list(by_intent(rows)), [row.text for row in rows]
         adapted = None
@@ -144,7 +144,7 @@ class Modular(EncoderMethod):
         rows = (
             self.rows[task]
             if self.context.target == "intent"
-            else distinct(self.rows[task], "intent")
+            else deduplicate(self.rows[task], "intent")
         )
         return rows + (
             name_examples(by_intent(rows)) if names and self.settings.label_names else ()
@@ -180,7 +180,7 @@ class Modular(EncoderMethod):
 
     def _train_tagger(self, lesson: Lesson) -> Tagger | None:
         """Train or load the task's tagger and slot adapter. Return None if it has no slots."""
-        rows = distinct(self.rows[lesson.name], "slots")
+        rows = deduplicate(self.rows[lesson.name], "slots")
         settings, seed = self.settings, self.context.seed
         self.read.for_slots.pop(lesson.name, None)
         if not (types := sorted(classes_of(rows, "slots"))):
@@ -264,7 +264,7 @@ class Modular(EncoderMethod):
         state.tensors |= {name: torch.from_numpy(array) for name, array in arrays.items()}
         return state
 
-    def packing(self) -> tuple[Reader, Experts, dict[str, PrefixAdapter]]:
+    def export_parts(self) -> tuple[Reader, Experts, dict[str, PrefixAdapter]]:
         self._fit_router()
         return self.read, self.experts, self._adapters() | {"mean": self.read.mean}
 

@@ -95,13 +95,15 @@ class Reader:
     def word_states(self, words: Words, adapter: PrefixAdapter) -> Tensor:
         """The tagger's input for the first token of each word."""
         states = self.encoder.states(pack(words.tokens, self.encoder.device), adapter, None, True)
-        return self.tagged(states, to_device(np.array(words.places, int), self.encoder.device))
+        return self.tagger_inputs(
+            states, to_device(np.array(words.places, int), self.encoder.device)
+        )
 
-    def tagged(self, states: Sequence[Tensor], places: Tensor | slice) -> Tensor:
+    def tagger_inputs(self, states: Sequence[Tensor], places: Tensor | slice) -> Tensor:
         """The tagger's input: the middle and last layers' states of the tokens at `places`."""
         return torch.cat([states[self.middle][places].float(), states[-1][places].float()], 1)
 
-    def weighted(self, pooled: Tensor) -> Tensor:
+    def join_depths(self, pooled: Tensor) -> Tensor:
         """Normalise the pooled states of the three depths, and join them by `DEPTH_WEIGHTS`."""
         widths = [self.encoder.hidden_width, self.encoder.hidden_width, self.encoder.width]
         parts = zip(pooled.split(widths, 1), DEPTH_WEIGHTS, strict=True)
@@ -117,7 +119,7 @@ class Reader:
         text_states = [layer[:count] for layer in states]
         pooled = encoder.pooled(text_states, lengths, batch.positions[:count], (0, self.middle))
         places = to_device(count + np.array(words.places, int), encoder.device)
-        return self.weighted(pooled), self.tagged(states, places)
+        return self.join_depths(pooled), self.tagger_inputs(states, places)
 
     def _shared(self, texts: list[str], adapter: PrefixAdapter) -> Tensor:
         """Compute the features, or load them from the cache that streams share."""
@@ -133,4 +135,4 @@ class Reader:
         return saved["features"].to(self.encoder.device)
 
     def _compute(self, texts: Sequence[str], adapter: PrefixAdapter) -> Tensor:
-        return self.weighted(self.encoder.embed(texts, adapter, layers=(0, self.middle)))
+        return self.join_depths(self.encoder.embed(texts, adapter, layers=(0, self.middle)))

@@ -3,7 +3,7 @@
 from trainers.stream.metrics import Scores
 
 
-def cautions(task: str, notes: Scores) -> list[str]:
+def lesson_warnings(task: str, notes: Scores) -> list[str]:
     """Return the warnings that follow from the notes of a task's lesson."""
     found = []
     if cut := notes.get("shortened_utterances"):
