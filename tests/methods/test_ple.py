@@ -15,6 +15,7 @@ from trainers.errors import InputError
 from trainers.methods.encoder import ple
 from trainers.methods.encoder.ple_settings import PLESettings
 from trainers.methods.encoder.prototypes import similarity_loss
+from trainers.methods.encoder.whitening import Whitening
 from trainers.methods.index import PRESETS
 from trainers.methods.presets import preset_values
 from trainers.store.cache import Cache
@@ -157,9 +158,10 @@ def test_the_memory_is_each_intents_nearest_and_farthest_row(full, tasks):
     assert list(method.memory[task.name]) == expected
 
 
+@pytest.mark.parametrize("name", ["ple-original", "ple"])
 @pytest.mark.parametrize("source", ["shots", "memory"])
-def test_equation_7_uses_prototypes_from_the_current_model(source, trained, tasks):
-    (method, _), old = trained("ple-original", prototypes=source), tasks[0]
+def test_equation_7_uses_prototypes_from_the_current_model(name, source, trained, tasks):
+    (method, _), old = trained(name, prototypes=source), tasks[0]
     kept = [task.train if source == "shots" else method.memory[task.name] for task in tasks[:2]]
     means = {
         intent: method.embed(texts(rows), old.name).mean(0).numpy()
@@ -167,7 +169,7 @@ def test_equation_7_uses_prototypes_from_the_current_model(source, trained, task
     }
     found = method.predict(texts(old.test), old.name)
     for feature, prediction in zip(method.embed(texts(old.test), old.name), found, strict=True):
-        best, intent = max((cosine(feature.numpy(), mean), name) for name, mean in means.items())
+        best, intent = max((cosine(feature.numpy(), mean), label) for label, mean in means.items())
         assert (prediction.intent, prediction.confidence) == (intent, pytest.approx(best, abs=1e-5))
     assert method.footprint().stored_examples == sum(map(len, kept))
 
@@ -307,3 +309,21 @@ def test_replay_by_size_follows_the_root_of_a_tasks_intents(quick_spec):
 def test_steps_scale_with_the_root_of_a_tasks_rows(trained, demo):
     _, [lesson] = trained("ple-original", 1, student_episodes=20, scale_episodes=True)
     assert len(lesson.logged["new_task_loss"]) == math.ceil(20 * (len(lesson.train) / 225) ** 0.5)
+
+
+@given(st.floats(0.01, 0.99), st.integers(0, 99))
+def test_whitening_inverts_the_shrunk_covariance_within_intents(shrinkage, seed):
+    rows = tuple(Example(str(n), "ab"[n % 2]) for n in range(8))
+    values = np.random.default_rng(seed).normal(size=(2, 8, 3)).astype("float32")
+    whitening = Whitening(shrinkage)
+    whitening.fit(dict(zip("xy", torch.tensor(values), strict=True)), {"x": rows, "y": rows})
+    covariance = sum(np.cov(task[intent::2].T) for task in values for intent in (0, 1))
+    shrunk = (1 - shrinkage) * 3 * covariance / covariance.trace() + shrinkage * np.eye(3)
+    matrix = whitening.matrix.numpy()
+    assert matrix.T @ shrunk @ matrix == pytest.approx(np.eye(3), abs=1e-4)
+
+
+def test_whitening_changes_no_cosine_if_each_intent_has_one_row():
+    whitening, features = Whitening(0.25), torch.arange(6.0).view(2, 3)
+    whitening.fit({"x": features}, {"x": (Example("1", "a"), Example("2", "b"))})
+    torch.testing.assert_close(whitening(features), 2 * features)

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from trainers.errors import InputError, summarise
+from trainers.methods.encoder.depths import join_depths
 from trainers.methods.encoder.modular.reader import Reader
 from trainers.models.prefix_adapter import PrefixAdapter
 from trainers.models.stock import layers_of, output_projections
@@ -57,7 +58,7 @@ class Graph(nn.Module):
         final = self.dense(
             torch.cat([last[:, 0] if m == "cls" else last.mean(1) for m in modes], 1)
         )
-        features = reader.join_depths(torch.cat([first.mean(1), middle.mean(1), final], 1))
+        features = join_depths(reader.encoder, torch.cat([first.mean(1), middle.mean(1), final], 1))
         return features, reader.tagger_inputs([each.flatten(0, 1) for each in states], slice(None))
 
 

@@ -14,16 +14,19 @@ from torch.nn.functional import normalize
 from trainers.data.task import Rows, by_intent
 from trainers.methods.base import Context, Footprint
 from trainers.methods.encoder.augmented_episodes import AugmentedEpisodes
+from trainers.methods.encoder.depths import embed_depths
 from trainers.methods.encoder.ple_settings import PLESettings, TeacherSettings
 from trainers.methods.encoder.prototypes import (
     PrototypeMethod,
+    class_means,
     nearest_and_farthest,
     similarity_loss,
 )
+from trainers.methods.encoder.whitening import Whitening
 from trainers.methods.lesson import MAIN_PHASE, Lesson
 from trainers.methods.registry import register
 from trainers.models.prefix_adapter import PrefixAdapter
-from trainers.training import optimise, sample, seeded, trainable
+from trainers.training import optimise, sample, seeded, size, trainable
 
 MEMORY_SHOTS = 2
 FIXED_WEIGHT = 0.9
@@ -44,9 +47,27 @@ class OriginalPLE(PrototypeMethod):
         super().__init__(settings, context)
         self.student = self.encoder.new_modules(settings.prefix_length, settings.adapter_rank)
         self.parts["student"] = self.student
+        self.parts["whitening"] = self.whitening = Whitening(settings.shrinkage)
 
     def encode(self, texts: Sequence[str], task: str) -> Tensor:
+        """The features that eq. 7 compares with the prototypes."""
+        return self.whitening(self.student_features(texts, self.settings.join_depths))
+
+    def student_features(self, texts: Sequence[str], joined: bool = False) -> Tensor:
+        if joined:  # departure
+            return embed_depths(self.encoder, texts, self.student)
         return self.encoder.embed(texts, self.student)
+
+    def refresh_prototypes(self) -> None:
+        """Section 3.7: the prototypes of all tasks so far, under the student as it is now."""
+        features = {
+            task: self.student_features([row.text for row in rows], self.settings.join_depths)
+            for task, rows in self.support.items()
+        }
+        if self.settings.shrinkage < 1:  # departure
+            self.whitening.fit(features, self.support)
+        for task, rows in self.support.items():
+            self.prototypes[task] = self.whitening(class_means(features[task], rows))
 
     def fit(self, lesson: Lesson) -> None:
         self.train_student(lesson, self.teacher_features(lesson) if self.settings.teacher else None)
@@ -114,7 +135,7 @@ class OriginalPLE(PrototypeMethod):
         if settings.replay_by == "size":  # departure
             tickets = [n for n in tickets for _ in range(round(math.sqrt(len(old[n].classes))))]
         distilled = memory if settings.memory_distillation else []
-        before = [self.encode([row.text for row in rows], task) for task, rows in distilled]
+        before = [self.student_features([row.text for row in rows]) for _, rows in distilled]
 
         def loss() -> Tensor:
             task = tickets[rng.integers(len(tickets))]
@@ -135,17 +156,18 @@ class OriginalPLE(PrototypeMethod):
         if self.settings.memory == "random":
             rng, groups = self.rng(lesson.name, "memory"), by_intent(lesson.train).values()
             return tuple(row for group in groups for row in sample(group, MEMORY_SHOTS, rng))
-        features = self.encode([row.text for row in lesson.train], lesson.name)
+        features = self.student_features([row.text for row in lesson.train])
         return nearest_and_farthest(features, lesson.train)
 
     def footprint(self) -> Footprint:
         trained, stored, examples = super().footprint()
+        stored += size(self.whitening.buffers())
         return Footprint(trained * (2 if self.settings.teacher else 1), stored, examples)
 
 
 @register
 class PLE(OriginalPLE):
-    """PLE, whose small preset replays every shot and trains with noise, and so forgets less."""
+    """PLE, whose small preset departs from the paper to learn more and forget less."""
 
     name = "ple"
 

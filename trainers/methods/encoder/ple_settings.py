@@ -66,6 +66,10 @@ class PLESettings(TeacherSettings):
     """Departure: size replays an old task in proportion to the square root of its intents."""
     memory_distillation: float = Field(0.0, ge=0)
     """Departure: the weight of a loss that keeps the memory's features as they were."""
+    join_depths: bool = False
+    """Departure: predict from the embeddings and the middle layer as well as from the output."""
+    shrinkage: float = Field(1.0, ge=1e-3, le=1)
+    """Departure: below 1, predict from whitened features. Lower values whiten more."""
 
     @model_validator(mode="after")
     def _memory_for_prototypes(self) -> Self:

@@ -1,8 +1,4 @@
-"""Computing `modular`'s features from several layers of the encoder.
-
-A sentence encoder's last layer keeps the topic but loses the exact wording, which is often all that
-separates two intents (`set_alarm`, `cancel_alarm`). The lower layers still have it.
-"""
+"""Computing and caching `modular`'s features of utterances, and its states of words."""
 
 import hashlib
 from collections.abc import Sequence
@@ -12,15 +8,13 @@ import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from trainers.answering.spans import Words
+from trainers.methods.encoder.depths import embed_depths, join_depths, middle_layer
 from trainers.models.encoder import INFERENCE_TOKENS, Encoder
 from trainers.models.packing import pack, to_device, token_batches
 from trainers.models.prefix_adapter import NO_MODULES, PrefixAdapter, SideBySide
 
-DEPTH_WEIGHTS = (0.3, 1.0, 1.0)
-"""The weights of the embeddings, the middle layer and the output in the cosine of two features."""
 FEW_TEXTS = 8
 """Up to this many texts, intents and slots share one forward pass, since doubling so small a batch
 costs little."""
@@ -34,7 +28,7 @@ class Reader:
     """
 
     def __init__(self, encoder: Encoder) -> None:
-        self.encoder, self.middle = encoder, (encoder.depth + 1) // 2
+        self.encoder, self.middle = encoder, middle_layer(encoder)
         self.for_intents: dict[str, PrefixAdapter] = {}
         self.for_slots: dict[str, PrefixAdapter] = {}
         self.mean = NO_MODULES
@@ -90,7 +84,11 @@ class Reader:
 
         They are not cached, as it changes with each task.
         """
-        return self.features(texts) if self.mean is NO_MODULES else self._compute(texts, self.mean)
+        return (
+            self.features(texts)
+            if self.mean is NO_MODULES
+            else embed_depths(self.encoder, texts, self.mean)
+        )
 
     def word_states(self, words: Words, adapter: PrefixAdapter) -> Tensor:
         """The tagger's input for the first token of each word."""
@@ -103,12 +101,6 @@ class Reader:
         """The tagger's input: the middle and last layers' states of the tokens at `places`."""
         return torch.cat([states[self.middle][places].float(), states[-1][places].float()], 1)
 
-    def join_depths(self, pooled: Tensor) -> Tensor:
-        """Normalise the pooled states of the three depths, and join them by `DEPTH_WEIGHTS`."""
-        widths = [self.encoder.hidden_width, self.encoder.hidden_width, self.encoder.width]
-        parts = zip(pooled.split(widths, 1), DEPTH_WEIGHTS, strict=True)
-        return normalize(torch.cat([normalize(part) * weight**0.5 for part, weight in parts], 1))
-
     def _in_one_pass(self, task: str, texts: Sequence[str], words: Words) -> tuple[Tensor, Tensor]:
         """Compute what `adapted` returns in a single forward pass."""
         encoder, rows = self.encoder, self.encoder.tokens(texts)
@@ -119,20 +111,17 @@ class Reader:
         text_states = [layer[:count] for layer in states]
         pooled = encoder.pooled(text_states, lengths, batch.positions[:count], (0, self.middle))
         places = to_device(count + np.array(words.places, int), encoder.device)
-        return self.join_depths(pooled), self.tagger_inputs(states, places)
+        return join_depths(encoder, pooled), self.tagger_inputs(states, places)
 
     def _shared(self, texts: list[str], adapter: PrefixAdapter) -> Tensor:
         """Compute the features, or load them from the cache that streams share."""
         cache = self.encoder.cache
         if cache.store is None:
-            return self._compute(texts, adapter)
+            return embed_depths(self.encoder, texts, adapter)
         weights = hashlib.sha256(safetensors.torch.save(adapter.state_dict())).hexdigest()
         key = (texts, self.encoder.max_tokens, weights)
         trained = adapter is not NO_MODULES
         saved = cache.get(
-            "depths", key, lambda: {"features": self._compute(texts, adapter)}, trained
+            "depths", key, lambda: {"features": embed_depths(self.encoder, texts, adapter)}, trained
         )
         return saved["features"].to(self.encoder.device)
-
-    def _compute(self, texts: Sequence[str], adapter: PrefixAdapter) -> Tensor:
-        return self.join_depths(self.encoder.embed(texts, adapter, layers=(0, self.middle)))
