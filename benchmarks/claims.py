@@ -28,8 +28,9 @@ class Claim(NamedTuple):
         first, *second = (_grid(study["methods"][name], self.metric) for name in self.methods)
         if second:
             return first - second[0]
-        seeds = first.groups("seeds")
-        return Grid({("all", seed): max(values) - min(values) for seed, values in seeds.items()})
+        orders, seeds = len(first.groups("orders")), first.groups("seeds").items()
+        complete = {seed: scores for seed, scores in seeds if len(scores) == orders}
+        return Grid({("all", seed): max(scores) - min(scores) for seed, scores in complete.items()})
 
     def verdict(self, interval: list[float] | None) -> str:
         """Only an interval that lies wholly on one side of the value decides a claim."""

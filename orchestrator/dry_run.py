@@ -13,14 +13,14 @@ from trainers.stream.spec import StreamSpec
 def dry_run(
     planner: Planner,
     specs: Mapping[str, StreamSpec],
-    alone: bool,
+    single_stream: bool,
     notes: Sequence[str] = (),
     **more: Any,
 ) -> Outcome:
     """List the streams, how far each has come, and the resources that they need.
 
-    `alone` is true for a job of one stream, and `more` adds keys to the output. A cluster is not
-    contacted, so values that depend on its nodes are None.
+    `single_stream` is true for a job of one stream, and `more` adds keys to the output. A cluster
+    is not contacted, so values that depend on its nodes are None.
     """
     config, streams = planner.config, []
     for name, spec in specs.items():
@@ -37,7 +37,7 @@ def dry_run(
         )
     cpus, gpus, slots = config.cpus_per_stream, config.gpus_per_stream, config.parallel
     if config.no_ray or not config.address:
-        each, slots = allocate(config, this_machine(), alone)
+        each, slots = allocate(config, this_machine(), single_stream)
         cpus, gpus = each.cpus, each.gpus
     resources = {"cpus_per_stream": cpus, "gpus_per_stream": gpus, "parallel": slots}
     total = {"total_streams": len(streams), "precision": planner.precision}

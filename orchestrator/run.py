@@ -24,7 +24,7 @@ def run(config: RunConfig) -> Outcome:
     name = config.name or f"{arm.kind.name} on {planner.title}, seed {config.seed}"
     planner.print_data_notes()
     if config.dry_run:
-        return dry_run(planner, {name: spec}, alone=True)
+        return dry_run(planner, {name: spec}, single_stream=True)
 
     job = Job(key=key, kind="run", name=name, benchmark=benchmark, subset=subset(planner, order))
     job.config = resolved_config(planner, method=with_absolute_path(config.method))

@@ -13,7 +13,7 @@ from orchestrator.jobs import Job
 from orchestrator.launch import resources
 from orchestrator.launch.channel import Channel, Status, Stream, read_record
 from orchestrator.launch.cluster import connect
-from orchestrator.launch.launcher import Ends, is_finished, launch
+from orchestrator.launch.launcher import EndStatuses, is_finished, launch
 from orchestrator.plan import Planner
 from orchestrator.resolved import placement
 from orchestrator.tracking.jobs import close_runs, open_job
@@ -122,11 +122,11 @@ class Session:
         """
         if self.slots:
             return
-        config, alone = self.planner.config, self.job.kind == "run"
+        config, single_stream = self.planner.config, self.job.kind == "run"
         places = {method.rpartition(":")[0] for method in self.planner.methods} - {""}
         files = {place: Path(place).read_text("utf-8") for place in places if place.endswith(".py")}
         if config.no_ray or not config.address:
-            each, self.slots = resources.allocate(config, resources.this_machine(), alone)
+            each, self.slots = resources.allocate(config, resources.this_machine(), single_stream)
             for problem in gpus.problems() if config.gpus_per_stream != 0 else ():
                 warn(f"A GPU is left unused, because PyTorch cannot use it: {problem}")
             config = config.model_copy(update={"gpus_per_stream": each.gpus})
@@ -135,7 +135,7 @@ class Session:
             modules = {place.partition(".")[0] for place in places - set(files)}
             self.stack.enter_context(connect(config.address, self.workspace.ray_home, modules))
             nodes = resources.cluster() if config.address else resources.running_nodes()
-            each, self.slots = resources.allocate(config, nodes, alone)
+            each, self.slots = resources.allocate(config, nodes, single_stream)
         self.channel = replace(self.channel, resources=each, plugins=files)
         self.job.slots = self.slots
         if not config.no_ray:
@@ -149,7 +149,7 @@ class Session:
         """Write the tasks to the storage, where the workers read them."""
         self.channel.send(self.planner.tasks())
 
-    def run(self, streams: Sequence[Stream], title: str, may_fail: bool = False) -> Ends:
+    def run(self, streams: Sequence[Stream], title: str, may_fail: bool = False) -> EndStatuses:
         """Run streams that were registered with `follow`, and return how each one ended.
 
         A stream that fails is added to `problems`. With `may_fail`, only an outage counts as a
@@ -161,7 +161,7 @@ class Session:
         if len(left) < len(streams):
             say(f"Already done, and reused: {len(streams) - len(left)} of {len(streams)} streams.")
 
-        def tick(ends: Ends) -> None:
+        def tick(ends: EndStatuses) -> None:
             idle = self.channel.on_ray and len(ends) < len(streams) and not self.display.rows
             unit = "streams, waiting for a worker" if idle else "streams"
             self.display.headline(title, len(ends), len(streams), unit)

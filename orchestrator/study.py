@@ -48,19 +48,24 @@ def study(config: StudyConfig) -> Outcome:
         job = _find_job(planner, config, arms, spaces, cells)
         job.config = resolved_config(planner, **resolved_arms(wanted), against=job.against)
         if not config.dry_run:
-            _claim(planner, job)
+            _reserve_study(planner, job)
     planner.print_data_notes()
-    ignore_order = {k: arm.kind.isolated and config.protocol == "task" for k, arm in arms.items()}
+    if job.against and job.against not in arms:
+        say(f"This command does not run {job.against}, so only the report compares with it.")
+    task_given = config.protocol == "task"
+    ignore_order = {label: arm.kind.ignores_order and task_given for label, arm in arms.items()}
     notes = warn_if_too_small(ignore_order, cells, job.against)
     if config.dry_run:
         grids = {label: planner.grid(arm, cells) for label, arm in arms.items()}
         specs = {f"{label} {at}": s for label, grid in grids.items() for at, s in grid.items()}
         if not spaces:
             return dry_run(planner, specs, False, notes)
-        each = config.tune * config.tune_streams + (race.FINALISTS + 1) * config.final_streams
+        streams_per_search = (
+            config.tune * config.tune_streams + (race.FINALISTS + 1) * config.final_streams
+        )
         more = {
             "trials": config.tune * len(spaces),
-            "total_streams": len(specs) + each * len(spaces),
+            "total_streams": len(specs) + streams_per_search * len(spaces),
         }
         return dry_run(planner, specs, False, notes, **more)
 
@@ -120,7 +125,7 @@ def _from_file(path: str) -> ArmConfig:
     return ArmConfig(method=run.method, preset=run.preset, set=settings, search={})
 
 
-def _claim(planner: Planner, job: Job) -> None:
+def _reserve_study(planner: Planner, job: Job) -> None:
     """Store the study's precision and the signatures of its labels, before any stream is planned.
 
     Commands that start together, such as shards, then use one precision, and notice when they give
@@ -156,9 +161,9 @@ def _find_job(
         )
         for label, arm in arms.items()
     }
-    unnamed = None if config.name or config.source else sorted(arms)
+    labels_if_unnamed = None if config.name or config.source else sorted(arms)
     data = [planner.dataset_at(0).tasks[task].digest for task in tasks]
-    identity = "study", name, unnamed, data, config.protocol, source_digest()
+    identity = "study", name, labels_if_unnamed, data, config.protocol, source_digest()
     budget = config.tune and (config.tune, config.tune_streams, config.final_streams)
     signatures[""] = digest(budget)  # All arms of a study must have the same tuning budget.
     for number in itertools.count(1):
@@ -169,10 +174,11 @@ def _find_job(
     if number > 1 and config.name:
         warn(f"The study {name} has other settings or tuning, so this one is {name} ({number}).")
     key = planner.job_key(*identity, number)
-    every = (signatures if config.fresh else known | signatures).keys() - {""}
-    against = config.against and _label(config.against, every)
-    if against and against not in every:
-        raise unknown("method", against, every)
+    all_labels = (signatures if config.fresh else known | signatures).keys() - {""}
+    inherited = earlier.against if earlier and not config.fresh else None
+    against = _label(config.against, all_labels) if config.against else inherited
+    if against and against not in all_labels:
+        raise unknown("method", against, all_labels)
     return Job(
         key=key,
         kind="study",

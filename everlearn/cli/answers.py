@@ -15,10 +15,10 @@ import typer
 from everlearn.cli.options import (
     Device,
     Files,
+    IgnoredOption,
     Json,
     ModelDir,
     Plugin,
-    Unused,
     option,
     parse_assignments,
 )
@@ -47,8 +47,8 @@ def predict(
     method: Plugin = None,
     device: Device = "cpu",
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
-    workspace: Unused = None,
-    preset: Unused = None,
+    workspace: IgnoredOption = None,
+    preset: IgnoredOption = None,
 ) -> None:
     """Print one line of JSON for each utterance."""
     from everlearn.loading import load
@@ -80,8 +80,8 @@ def evaluate(
     method: Plugin = None,
     device: Device = "cpu",
     as_json: Json = False,
-    workspace: Unused = None,
-    preset: Unused = None,
+    workspace: IgnoredOption = None,
+    preset: IgnoredOption = None,
 ) -> None:
     """Score a model on labelled files. Labels that it never learned count as out of scope."""
     from everlearn.editing.scoring import evaluate as evaluate_model
@@ -129,7 +129,7 @@ def _stdin_is_idle() -> bool:
 
 
 def _show_scores(scores: Mapping[str, Any]) -> None:
-    from everlearn.editing.changes import listed
+    from everlearn.editing.changes import short_list
 
     score = {"intent": "Accuracy", "slots": "F1 by slot type", "both": "Mean of the next two"}
     names = {
@@ -148,7 +148,7 @@ def _show_scores(scores: Mapping[str, Any]) -> None:
     if scores["taught"]["rows"]:
         parts["Taught to the model, so not a fair test"] = scores["taught"]
     if outside["labels"]:
-        parts[f"Out of scope, never learned: {listed(outside['labels'])}"] = outside
+        parts[f"Out of scope, never learned: {short_list(outside['labels'])}"] = outside
     for title, part in parts.items():
         rows = [[name, part[key]] for key, name in names.items() if key in part]
         print_table(title, ["Measure", "Value"], rows)

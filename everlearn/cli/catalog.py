@@ -5,7 +5,7 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from everlearn.cli.options import Json, Unused, options_of, typed_values
+from everlearn.cli.options import IgnoredOption, Json, options_of, typed_values
 from everlearn.cli.output import out, print_json, print_table
 from orchestrator.config import DataConfig
 from orchestrator.display import printable, warn
@@ -28,7 +28,10 @@ Preset = Annotated[str, typer.Option(help="The preset whose values to show: smal
 
 @options_of(DataConfig)
 def data(
-    as_json: Json = False, workspace: Unused = None, preset: Unused = None, **options: Any
+    as_json: Json = False,
+    workspace: IgnoredOption = None,
+    preset: IgnoredOption = None,
+    **options: Any,
 ) -> None:
     """Fetch, check and summarise a benchmark or your own files."""
     config = DataConfig.merge(typed_values(options), {})
@@ -47,7 +50,10 @@ def data(
 
 
 def methods(
-    name: Name = None, preset: Preset = "small", as_json: Json = False, workspace: Unused = None
+    name: Name = None,
+    preset: Preset = "small",
+    as_json: Json = False,
+    workspace: IgnoredOption = None,
 ) -> None:
     """List the methods, or show one's settings."""
     check_preset(preset)

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from everlearn.cli.options import Device, Files, Json, ModelDir, Unused, option, parse_assignments
+from everlearn.cli.options import (
+    Device,
+    Files,
+    IgnoredOption,
+    Json,
+    ModelDir,
+    option,
+    parse_assignments,
+)
 from everlearn.cli.output import out, print_json, print_table
 from orchestrator.config import JobConfig
 from orchestrator.display import Display, printable, say, warn
@@ -18,12 +26,14 @@ if TYPE_CHECKING:
 
 
 Intent = Annotated[str, typer.Argument()]
-Intents = Annotated[list[str] | None, typer.Argument(help="Without any, all those of --task.")]
+Intents = Annotated[list[str] | None, typer.Argument(help="If omitted, remove the whole task.")]
 TaskToTeach = Annotated[str | None, option("Teach all the files to this task, old or new.")]
 TaskOfLabel = Annotated[str | None, option("The task, if several have the intent.")]
 Method = Annotated[str | None, option("By default modular.")]
 Target = Annotated[str | None, option("intent, slots or both. By default all that the files have.")]
-LabelKind = Annotated[str | None, option("intent or slots, if one of each has the name.")]
+LabelKind = Annotated[
+    str | None, option("intent or slots, if an intent and a slot type share the name.")
+]
 CheckFile = Annotated[
     str | None, option("Keep the old model if the new one does worse on this file.")
 ]
@@ -49,14 +59,14 @@ def learn(
     device: Device = "cpu",
     precision: Precision = "auto",
     as_json: Json = False,
-    workspace: Unused = None,
+    workspace: IgnoredOption = None,
 ) -> None:
     """Create a model from your files, or teach it more."""
     settings, display = parse_assignments(assignments), Display()
     JobConfig.parse({"precision": precision, "target": target})  # fail before torch is loaded
     check_preset(preset or "small")
     if method and ":" not in method:
-        setting_names(method)
+        setting_names(method)  # raises if there is no such method
     from everlearn.editing.learning import CheckFailed
     from everlearn.editing.learning import learn as learn_model
     from trainers.stream.memory import set_up_memory
@@ -108,7 +118,7 @@ def remove(
 
 def print_outcome(outcome: "Outcome", as_json: bool) -> None:
     """Print what a command changed in a model, with its warnings and its release check."""
-    from everlearn.editing.changes import listed
+    from everlearn.editing.changes import short_list
 
     for note in outcome.notes:
         warn(note)
@@ -129,11 +139,11 @@ def print_outcome(outcome: "Outcome", as_json: bool) -> None:
             f"{change.slot_types:,} slot type(s)": change.slot_types,
             f"{change.examples:+,} example(s)": change.examples,
             f"{change.relabelled:,} relabelled": change.relabelled,
-            f"out of scope under {change.threshold}": change.threshold,
+            f"out of scope below confidence {change.threshold}": change.threshold,
         }
         summary = ", ".join(fact for fact, value in facts.items() if value)
         lines.append(f"{change.task} ({change.status}): {summary}")
         for verb, names in ("added", change.added), ("removed", change.removed):
-            lines += [f"  {verb}: {listed(names)}"] if names else []
+            lines += [f"  {verb}: {short_list(names)}"] if names else []
     lines.append(f"The model ({outcome.method}, on {outcome.backbone}) is in {outcome.model}")
     out.print(printable("\n".join(lines)), soft_wrap=True)

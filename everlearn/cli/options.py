@@ -26,7 +26,7 @@ ModelDir = Annotated[Path, typer.Argument(help="The model's folder.")]
 Files = Annotated[list[str], typer.Argument(help="Files, folders or Hugging Face data sets.")]
 Device = Annotated[str, typer.Option(help="cpu or cuda.")]
 Plugin = Annotated[str | None, option("FILE.py:NAME, if a method of your own made the model.")]
-Unused = Annotated[str | None, typer.Option(hidden=True)]
+IgnoredOption = Annotated[str | None, typer.Option(hidden=True)]
 """An option that a command accepts and ignores, so that scripts can pass it to every command."""
 
 FILE_ONLY = ("arms", "search", "source")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from everlearn.cli.options import Device, Json, ModelDir, Plugin, Unused
+from everlearn.cli.options import Device, IgnoredOption, Json, ModelDir, Plugin
 from everlearn.cli.output import out, print_json
 from orchestrator.display import printable, warn
 
@@ -22,7 +22,7 @@ def pack(
     out_dir: OutDir,
     precision: Precision = "auto",
     as_json: Json = False,
-    workspace: Unused = None,
+    workspace: IgnoredOption = None,
 ) -> None:
     """Write a small, fast model that can only predict, and needs no torch."""
     from everlearn.editing.packing import pack as pack_model
@@ -34,9 +34,9 @@ def pack(
         print_json(asdict(packed))
     else:
         text = (
-            f"Agreement with the original: {packed.agreement:.1f}%, on {packed.probes:,} altered "
-            f"training rows.\nThe packed model ({packed.precision}, {packed.megabytes:.0f} MB) is "
-            f"in {packed.model}"
+            f"Agreement with the original: {packed.agreement:.1f}%, on {packed.probes:,} training "
+            f"rows that each lack a word.\nThe packed model ({packed.precision}, "
+            f"{packed.megabytes:.0f} MB) is in {packed.model}"
         )
         out.print(printable(text), soft_wrap=True)
 
@@ -48,7 +48,7 @@ def serve(
     method: Plugin = None,
     device: Device = "cpu",
     as_json: Json = False,
-    workspace: Unused = None,
+    workspace: IgnoredOption = None,
 ) -> None:
     """Answer over HTTP, from a model folder or a packed one."""
     from everlearn.loading import load

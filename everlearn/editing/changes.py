@@ -44,7 +44,7 @@ class Outcome:
     notes: list[str]
     """Warnings for the user."""
     check: Check | None = None
-    """The result of the release check, if one was asked for."""
+    """The comparison of the old and the new model, if `--check` asked for one."""
 
 
 def compare(
@@ -95,7 +95,7 @@ def _labels_only_in(task: TaskInfo | None, other: TaskInfo | None) -> list[str]:
     ]
 
 
-def listed(names: list[str]) -> str:
+def short_list(names: list[str]) -> str:
     """Join the first few names with commas, and say how many more there are."""
     more = f" and {len(names) - MAX_LISTED} more" if len(names) > MAX_LISTED else ""
     return ", ".join(names[:MAX_LISTED]) + more
@@ -103,20 +103,20 @@ def listed(names: list[str]) -> str:
 
 def _overlap_warnings(manifest: Manifest, changes: list[Change]) -> list[str]:
     """Warn of new labels that another task also has, or that their task has in another spelling."""
-    uses = defaultdict(list)
+    labels_by_spelling = defaultdict(list)
     for task, learned in manifest.tasks.items():
         for label in learned.labels:
-            uses[spell(label) or label].append((task, label))
+            labels_by_spelling[spell(label) or label].append((task, label))
     shared: dict[frozenset[str], list[str]] = defaultdict(list)
     for change in changes:
         own = manifest.tasks[change.task].labels if change.added else []
         for label in (label for label in change.added if label in own):
-            for task, other in uses[spell(label) or label]:
+            for task, other in labels_by_spelling[spell(label) or label]:
                 if (task, other) != (change.task, label):
                     shared[frozenset((task, change.task))] += [other, label]
     notes = []
     for tasks, labels in shared.items():
-        names = listed(list(dict.fromkeys(labels)))
+        names = short_list(list(dict.fromkeys(labels)))
         first, *second = (task for task in manifest.tasks if task in tasks)
         if second:
             notes.append(

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
-from everlearn.editing.changes import listed
+from everlearn.editing.changes import short_list
 from trainers.data.splits import by_text, text_key
 from trainers.data.task import Example, Rows, Target
 
@@ -38,7 +38,7 @@ def conflict_warnings(tasks: Mapping[str, Rows], taught: Collection[str]) -> lis
     if not conflicts:
         return []
     text = next(iter(conflicts[0].values())).text[:60]
-    meanings = listed([f"{row.intent} in {task}" for task, row in conflicts[0].items()])
+    meanings = short_list([f"{row.intent} in {task}" for task, row in conflicts[0].items()])
     return [
         f"{len(conflicts)} text(s) have another intent in each task, such as {text!r}: "
         f"{meanings}. Without --task, such an utterance may go to either."

@@ -10,20 +10,23 @@ from trainers.errors import DamagedError
 from trainers.stream.record import stream_folder
 
 TICK_SECONDS = 0.5
-Ends = dict[str, Status]
+EndStatuses = dict[str, Status]
 """The final status of each stream, by its id."""
 
 
 def launch(
-    streams: Sequence[Stream], channel: Channel, max_streams: int, tick: Callable[[Ends], None]
-) -> Ends:
+    streams: Sequence[Stream],
+    channel: Channel,
+    max_streams: int,
+    tick: Callable[[EndStatuses], None],
+) -> EndStatuses:
     """Run the unfinished streams in order, and return how each one ended.
 
     On Ray, up to `max_streams` are submitted at a time. `tick` is called with the ends so far,
     about twice a second and before another stream starts. If it raises `Stop`, running streams are
     stopped and waited for, and the rest never start.
     """
-    ends: Ends = {}
+    ends: EndStatuses = {}
 
     def end(stream: Stream, status: Status) -> None:
         ends[stream.id] = status

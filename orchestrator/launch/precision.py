@@ -24,7 +24,7 @@ def choose_precision(config: JobConfig, workspace: Workspace) -> Precision | Non
 def _local_precision(wants_gpu: bool) -> Precision:
     from trainers.models.precision import resolve_precision
 
-    cards = gpus.usable() if wants_gpu else []
+    cards = gpus.usable_gpus() if wants_gpu else []
     found = {resolve_precision("auto", f"cuda:{index}") for index in cards}
     return "float32" if "float32" in (found or {resolve_precision("auto", "cpu")}) else "bfloat16"
 
@@ -33,7 +33,7 @@ def _on_cluster(config: JobConfig) -> set[Precision]:
     """Ask every node that could run a stream. If none is up, ask the first one that is started."""
     import ray
 
-    each, _ = resources.allocate(config, resources.cluster(), alone=False)
+    each, _ = resources.allocate(config, resources.cluster(), single_stream=False)
     ask = ray.remote(max_calls=1)(_local_precision)
     places = [
         {"num_cpus": 0, "label_selector": {"ray.io/node-id": node["NodeID"]}}

@@ -13,7 +13,7 @@ from orchestrator.config import JobConfig
 from orchestrator.launch.channel import Resources
 from orchestrator.launch.memory import memory_limit
 from trainers.errors import InputError
-from trainers.models.gpus import require, usable
+from trainers.models.gpus import require_gpu, usable_gpus
 
 MAX_CPUS, MAX_SLOTS = 8, 32
 ON_HEAD = {"node:__internal_head__": 0.001}
@@ -22,7 +22,7 @@ STREAM_BYTES = 2 * 2**30
 """The memory to allow for a stream, including its Ray processes."""
 
 
-class Nodes(NamedTuple):
+class NodeGroup(NamedTuple):
     """A `number` of identical nodes, and the resources of each."""
 
     cpus: float
@@ -32,26 +32,26 @@ class Nodes(NamedTuple):
     """The memory of each node in bytes, or infinity if Ray does not report it."""
 
 
-def this_machine() -> list[Nodes]:
+def this_machine() -> list[NodeGroup]:
     """This machine's resources. joblib's count of cores respects a container's quota, the CPU
     affinity and `slurm.variables`.
     """
     import joblib
 
-    return [Nodes(joblib.cpu_count(), len(usable()))]
+    return [NodeGroup(joblib.cpu_count(), len(usable_gpus()))]
 
 
-def cluster() -> list[Nodes]:
+def cluster() -> list[NodeGroup]:
     """The nodes that the autoscaler may start, if there is one, and the others that are up."""
     import ray
 
     ask = ray.remote(num_cpus=0, resources=ON_HEAD)(autoscaler_nodes)
     found = ray.get(ask.remote(ray.get_runtime_context().gcs_address))
-    shapes = {nodes[:2] for nodes in found}
-    return found + [node for node in running_nodes() if node[:2] not in shapes]
+    shapes = {(group.cpus, group.gpus) for group in found}
+    return found + [node for node in running_nodes() if (node.cpus, node.gpus) not in shapes]
 
 
-def autoscaler_nodes(address: str) -> list[Nodes]:
+def autoscaler_nodes(address: str) -> list[NodeGroup]:
     """The nodes that the autoscaler may start.
 
     Ray does not publish these limits, so this runs on the head and reads the autoscaler's config
@@ -64,70 +64,72 @@ def autoscaler_nodes(address: str) -> list[Nodes]:
             config = yaml.safe_load(Path(options["--autoscaling-config"]).expanduser().read_bytes())
             most = config.get("max_workers", MAX_SLOTS)
             return [
-                _nodes(kind.get("resources", {}), number)
-                for name, kind in config["available_node_types"].items()
+                _nodes(group.get("resources", {}), number)
+                for name, group in config["available_node_types"].items()
                 if name != config["head_node_type"]
-                and (number := min(most, kind.get("max_workers", most)))
+                and (number := min(most, group.get("max_workers", most)))
             ]
     return []
 
 
-def running_nodes() -> list[Nodes]:
+def running_nodes() -> list[NodeGroup]:
     import ray
 
     return [_nodes(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
 
 
-def _nodes(resources: Mapping[str, float], number: int) -> Nodes:
+def _nodes(resources: Mapping[str, float], number: int) -> NodeGroup:
     memory = resources.get("memory", math.inf) + resources.get("object_store_memory", 0)
-    return Nodes(resources.get("CPU", 0), resources.get("GPU", 0), number, memory)
+    return NodeGroup(resources.get("CPU", 0), resources.get("GPU", 0), number, memory)
 
 
-def allocate(config: JobConfig, nodes: Sequence[Nodes], alone: bool) -> tuple[Resources, int]:
+def allocate(
+    config: JobConfig, nodes: Sequence[NodeGroup], single_stream: bool
+) -> tuple[Resources, int]:
     """Return the resources of each stream, and how many streams to run at once.
 
-    `alone` is true for a job of one stream. The number of threads changes results by rounding, so
-    it never depends on how many streams are left.
+    `single_stream` is true for a job of one stream. The number of threads changes results by
+    rounding, so it never depends on how many streams are left.
     """
     gpus = config.gpus_per_stream
     if gpus is None:
-        gpus = float(any(kind.gpus for kind in nodes))
+        gpus = float(any(group.gpus for group in nodes))
     cpus = config.cpus_per_stream or 1
-    if alone and not config.cpus_per_stream and not gpus:
+    if single_stream and not config.cpus_per_stream and not gpus:
         asked = os.environ.get("OMP_NUM_THREADS", "")
         most = int(asked) if asked.isdecimal() else MAX_CPUS
-        cpus = max(1, int(min(most, max(kind.cpus for kind in nodes))))
-    slots = sum(kind.number * _streams_that_fit(kind, cpus, gpus) for kind in nodes)
-    if not slots:
+        cpus = max(1, int(min(most, max(group.cpus for group in nodes))))
+    workers = sum(group.number * _streams_that_fit(group, cpus, gpus) for group in nodes)
+    if not workers:
         if gpus and not config.address:
-            require()
-        has = "; ".join(sorted({f"{kind.cpus:g} CPUs and {kind.gpus:g} GPUs" for kind in nodes}))
+            require_gpu()
+        has = "; ".join(sorted({f"{group.cpus:g} CPUs and {group.gpus:g} GPUs" for group in nodes}))
         where = "any node that the cluster has or may add" if config.address else "this machine"
         raise InputError(
             f"A stream needs {cpus} CPUs and {gpus:g} GPUs, which is more than {where} can supply "
             f"({has}). Lower --cpus-per-stream or --gpus-per-stream."
         )
     each = Resources(cpus, gpus)
-    if config.no_ray or slots == 1:
+    if config.no_ray or workers == 1:
         return each, 1
     if config.parallel:
-        return each, min(slots, config.parallel)
+        return each, min(workers, config.parallel)
     if not config.address:
-        nodes = [kind._replace(memory=memory_limit()) for kind in nodes]
-    slots = sum(kind.number * _streams_within_memory(kind, each) for kind in nodes)
-    return each, min(MAX_SLOTS, slots)
+        nodes = [group._replace(memory=memory_limit()) for group in nodes]
+    workers = sum(group.number * _streams_within_memory(group, each) for group in nodes)
+    return each, min(MAX_SLOTS, workers)
 
 
-def _streams_within_memory(kind: Nodes, each: Resources) -> int:
+def _streams_within_memory(group: NodeGroup, each: Resources) -> int:
     """How many streams fit on one node, given its memory too.
 
     `STREAM_BYTES` is only an estimate, so a node with less memory still gets one stream.
     """
-    by_memory = max(1, kind.memory / STREAM_BYTES)
-    return int(min(_streams_that_fit(kind, each.cpus, each.gpus), by_memory))
+    by_memory = max(1, group.memory / STREAM_BYTES)
+    return int(min(_streams_that_fit(group, each.cpus, each.gpus), by_memory))
 
 
-def _streams_that_fit(kind: Nodes, cpus: int, gpus: float) -> int:
+def _streams_that_fit(group: NodeGroup, cpus: int, gpus: float) -> int:
     """How many streams fit into one node's CPUs and GPUs."""
-    by_cpu = int(kind.cpus // cpus)
-    return min(by_cpu, int(kind.gpus) * int(1 / gpus + 1e-6)) if gpus else by_cpu
+    by_cpu = int(group.cpus // cpus)
+    return min(by_cpu, int(group.gpus) * int(1 / gpus + 1e-6)) if gpus else by_cpu

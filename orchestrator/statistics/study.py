@@ -163,7 +163,8 @@ def _design_notes(scores: Mapping[str, Grid]) -> Iterator[str]:
                 "the runs that both methods have, and OPD grows with the number of orders."
             )
     if same := [name for name, grid in scores.items() if grid.variance("orders") == 0]:
-        yield f"The order changes nothing for {', '.join(same)}: only seeds count as evidence."
+        names = ", ".join(same)
+        yield f"The order changes nothing for {names}, so an interval there needs several seeds."
 
 
 def _split_notes(arms: Mapping[str, Sequence[Record]]) -> Iterator[str]:

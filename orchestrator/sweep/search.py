@@ -97,6 +97,9 @@ class Search:
 
         A stream whose weights an earlier sweep deleted is trained again.
         """
+        # A study's winner can change when a failed final is repeated. A sweep checks this itself.
+        if self.label is not None and self.sweep.exported != exported.spec.key:
+            self._forget_test_streams()
         self.sweep.exported = exported.spec.key
         self.session.job.write(self.session.store)
         self._discard_losers()
@@ -130,11 +133,12 @@ class Search:
                 self.report(trial.model_copy(update={"state": "failed", "error": str(error)}))
                 continue
             self.report(trial)
-            # A trial that scores badly may still be on a Pareto front.
-            prune = not config.no_prune and len(self.sweep.objectives) == 1
-            pruned_within = (session.job.key, self.label) if prune else None
+            # The pruner compares means. A trial with a low mean may still have the best worst
+            # order, or be on a Pareto front.
+            prune = not config.no_prune and config.objective == "mean"
+            prune_against = (session.job.key, self.label) if prune else None
             return TrialPlan(
-                trial, streams, session.channel, self.max_streams, config.objective, pruned_within
+                trial, streams, session.channel, self.max_streams, config.objective, prune_against
             )
         return None
 
@@ -178,6 +182,10 @@ class Search:
         """Clear the final and the confirmation, because new trials may change the winner."""
         self.sweep.final, self.sweep.defaults_won, self.sweep.exported = [], False, None
         self.optuna_study.choose()
+        self._forget_test_streams()
+
+    def _forget_test_streams(self) -> None:
+        """Take an earlier winner's test streams out of the job, so that no arm mixes settings."""
         for label in list(self.session.job.arms) if self.label is None else [self.label]:
             self.session.job.arms.pop(label, None)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from orchestrator.config import Objective
 from orchestrator.jobs import Job, Trial, stored_record
 from orchestrator.launch.channel import Channel, Stop, Stream, read_record
-from orchestrator.launch.launcher import Ends, launch
+from orchestrator.launch.launcher import EndStatuses, launch
 from orchestrator.sweep import objective, race
 from trainers.stream.record import Record
 
@@ -20,7 +20,7 @@ class TrialPlan:
     channel: Channel
     max_streams: int
     objective: Objective
-    pruned_within: tuple[str, str | None] | None
+    prune_against: tuple[str, str | None] | None
     """The search whose best trial this one is compared with, as (job key, arm label).
 
     None turns pruning off.
@@ -37,7 +37,7 @@ def run_trial(
     trial, store = plan.trial.model_copy(), plan.channel.store
     finished: list[Record] = []
     current: list[Record] = []
-    rivals: dict[str, Record] = {}
+    leader_records: dict[str, Record] = {}
 
     def read_progress() -> bool:
         """Read the records up to the first unfinished stream.
@@ -64,19 +64,19 @@ def run_trial(
             return False
         own, theirs = finished + current, []
         for key in leader.streams[: len(own)]:
-            if not (record := rivals.get(key) or stored_record(store, key)):
+            if not (record := leader_records.get(key) or stored_record(store, key)):
                 break
-            theirs.append(rivals.setdefault(key, record) if record.finished else record)
+            theirs.append(leader_records.setdefault(key, record) if record.finished else record)
         return race.is_beaten(*race.paired_scores(own, theirs))
 
-    def check_progress(ends: Ends) -> None:
+    def check_progress(ends: EndStatuses) -> None:
         """Raise `Stop` if a stream has failed, or if the trial is to be pruned."""
         tick()
         if any(end.end == "failed" for end in ends.values()):
             raise Stop
         if read_progress() and len(finished) < len(plan.streams):
             report(trial.model_copy())
-            if plan.pruned_within and is_beaten(*plan.pruned_within):
+            if plan.prune_against and is_beaten(*plan.prune_against):
                 raise Stop
 
     ends = launch(plan.streams, plan.channel, plan.max_streams, check_progress)

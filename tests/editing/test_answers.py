@@ -113,7 +113,7 @@ def test_a_data_frame_or_half_a_character_gets_a_clear_error(loaded):
         loaded.predict(frame)
     with pytest.raises(InputError, match="rows of a data frame"):
         everlearn.evaluate(loaded, frame)
-    with pytest.raises(InputError, match="half of a character"):
+    with pytest.raises(InputError, match="an unpaired surrogate"):
         loaded.predict("hi \ud83d")
     assert [answer.text for answer in loaded.predict(frame["text"])] == ["hi"]
 

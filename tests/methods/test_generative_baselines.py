@@ -182,14 +182,14 @@ def test_hats_sparsity_penalty_leaves_units_free(trained):
 
 
 @pytest.mark.parametrize("connected", [True, False])
-def test_ctr_transfers_and_trains_only_the_capsules_that_it_connects(trained, connected):
+def test_ctr_transfers_and_trains_only_the_capsules_that_it_connects(trained, gates):
     sharing, hidden = trained("ctr", 3)[0].sharing[0], torch.randn(40, 32)
     opening = torch.ones(2, 1, 1, 1)
-    opening[0] = connected
-    sharing.connected = lambda similarity: opening
+    opening[0] = gates
+    sharing.gates = lambda similarity: opening
     sharing(hidden, 1).square().sum().backward()
     earlier, own, later = (capsule.vote.weight.grad for capsule in sharing.capsules)
-    assert bool(earlier.any()) == connected
+    assert bool(earlier.any()) == gates
     assert own.any() and later is None
 
 
@@ -205,7 +205,7 @@ def test_ctr_trains_its_router_and_earlier_capsules(quick_spec, teach, tasks):
 
 def test_ctr_transfers_nothing_from_capsules_with_no_similarity(trained):
     sharing, hidden = trained("ctr", 2)[0].sharing[0], torch.randn(40, 32)
-    sharing.connected = torch.ones_like
+    sharing.gates = torch.ones_like
     assert sharing(hidden, 1).any()
     torch.nn.init.constant_(sharing.key.bias, -1000)
     assert not sharing(hidden, 1).any()
@@ -213,11 +213,11 @@ def test_ctr_transfers_nothing_from_capsules_with_no_similarity(trained):
 
 def test_ctrs_router_makes_hard_choices_that_it_can_learn(trained):
     sharing, similarity = trained("ctr", 1)[0].sharing[0], 3 * torch.randn(200, 16)
-    drawn = sharing.connected(similarity)
+    drawn = sharing.gates(similarity)
     assert torch.autograd.grad(drawn.sum(), sharing.gate.weight)[0].any()
-    assert not torch.equal(drawn, sharing.connected(similarity))
+    assert not torch.equal(drawn, sharing.gates(similarity))
     with torch.no_grad():
-        chosen = sharing.connected(similarity)
+        chosen = sharing.gates(similarity)
         assert torch.equal(chosen[:, 0], 1.0 - sharing.gate(similarity).argmax(1))
     for gates in drawn, chosen:
         assert set(gates.flatten().round(decimals=5).tolist()) == {0, 1}

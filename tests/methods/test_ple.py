@@ -245,6 +245,7 @@ def test_an_intent_with_one_example_is_kept_once_and_recognised(quick_spec, teac
     [
         ({"prefix_length": 0, "adapter_rank": 0}, "cannot both be 0"),
         ({"memory": "none", "prototypes": "memory"}, "needs a memory"),
+        ({"teacher": False, "similarity_weight": 2}, "needs teacher=true"),
     ],
 )
 def test_settings_that_contradict_each_other_are_refused(settings, cause, quick_spec):

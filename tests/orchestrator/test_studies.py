@@ -56,6 +56,25 @@ def test_every_method_is_tuned_on_the_same_other_streams(command, config, contro
     assert "Best score against the number of trials" in page and "decay=0" in page
 
 
+def test_a_winner_that_changes_replaces_the_earlier_ones_test_streams(
+    command, config, workspace, monkeypatch
+):
+    file = config(methods=[KNOB], tune=2, tune_streams=1, final_streams=1, **THREE)
+    with monkeypatch.context() as patch:  # as if the trial's final stream had failed
+        patch.setattr("orchestrator.sweep.race.winner", lambda *_: None)
+        assert command("study", file, *QUICK)["methods"]["knob"]["mean"] == 75
+    assert command("study", file, *QUICK)["methods"]["knob"]["mean"] == 100
+    [job] = read_jobs(workspace.store)
+    assert [run.spec.settings["decay"] for run in job.records(workspace.store)["knob"]] == [0, 0]
+
+
+@pytest.mark.parametrize(("methods", "warned"), [("hat,adaptercl", False), ("frozen,slda", True)])
+def test_orders_count_unless_both_methods_ignore_them(command, config, tiny, methods, warned):
+    file = config(orders=10, seeds=3, set={"backbone": tiny("bert" if warned else "gpt2")})
+    notes = command("study", file, "--methods", methods, "--dry-run", "--json")["notes"]
+    assert bool(notes) == warned
+
+
 def test_a_sweeps_winner_can_be_an_arm(command, config):
     small = {"tasks": "travel,home", "orders": 1, "final_streams": 1, "confirm_orders": 0}
     space = config("space", method=DIAL, search={"decay": [0]}, **small)
@@ -101,6 +120,8 @@ def test_a_small_study_says_so_first_and_against_needs_fewer_runs(command, confi
         ("c", "b"),
         ("c", "d"),
     ]
+    extended = command("study", file, "--orders", 1, "--seed", 1, *QUICK)
+    assert [pair["a"] for pair in extended["comparisons"]] == ["c"] * 3
 
 
 def test_shards_share_out_one_grid_and_leave_mlflow_to_the_whole(

@@ -169,7 +169,7 @@ class Answering(ABC):
             if not isinstance(text, str):
                 raise InputError(f"An utterance must be a string, not {text!r:.60}.")
             if _SURROGATE.search(text):
-                raise InputError(f"An utterance holds half of a character: {text!r:.60}.")
+                raise InputError(f"An utterance holds an unpaired surrogate: {text!r:.60}.")
         with self._lock:
             predictions, rankings = self._predict(texts, task, top_k)
             shortened = self.serving.shortened(texts)
@@ -207,7 +207,7 @@ class Answering(ABC):
 
 
 def adjust_confidence(confidence: float, intent: str | None, exponents: dict[str, float]) -> float:
-    """Raise the confidence of an intent with few examples. See `methods/calibration.py`."""
+    """Increase the confidence of an intent with few rows. See `methods/calibration.py`."""
     return float(confidence ** exponents.get(intent or "", 1))
 
 

@@ -90,6 +90,8 @@ class Method(ABC):
     """What it keeps from task to task, in a few words."""
     Settings: ClassVar[type[MethodSettings]] = MethodSettings
     targets: ClassVar[tuple[Target, ...]] = ("intent",)
+    ignores_order: ClassVar[bool] = False
+    """Whether its final scores, with the task given, are the same in every task order."""
     isolated: ClassVar[bool] = False
     """Whether learning a task leaves all other tasks' predictions unchanged, given their names."""
     needs_task: ClassVar[bool] = False

@@ -11,7 +11,7 @@ import warnings
 from trainers.errors import InputError
 
 
-def usable() -> list[int]:
+def usable_gpus() -> list[int]:
     """Return the indices of the usable GPUs, without allocating memory on them."""
     return [index for index, problem in enumerate(_problem_of_each_gpu()) if not problem]
 
@@ -19,7 +19,7 @@ def usable() -> list[int]:
 def visible_devices() -> list[str]:
     """The usable GPUs, by the names that `CUDA_VISIBLE_DEVICES` takes."""
     names = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return [names.split(",")[index].strip() if names else str(index) for index in usable()]
+    return [names.split(",")[index].strip() if names else str(index) for index in usable_gpus()]
 
 
 def problems() -> list[str]:
@@ -27,9 +27,9 @@ def problems() -> list[str]:
     return list(dict.fromkeys(filter(None, _problem_of_each_gpu())))
 
 
-def require() -> int:
+def require_gpu() -> int:
     """The index of the first usable GPU. If there is none, `InputError` says why."""
-    if found := usable():
+    if found := usable_gpus():
         return found[0]
     raise _refusal(_problem(0))
 
@@ -38,7 +38,7 @@ def select() -> str:
     """Make the first usable GPU the current one, try it, and return its name as a device."""
     import torch
 
-    index = require()
+    index = require_gpu()
     try:
         torch.cuda.set_device(index)
         torch.ones(1, device="cuda").item()

@@ -84,7 +84,7 @@ def test_keys_of_json_are_splits(write):
         (["x.csv", "x.json"], ["."], "both give a task called 'x'"),
         (["x.csv", "x/train.csv"], None, "both give a task called 'x'"),
         (["dev.csv", "val.csv"], None, "both the dev split"),
-        (["train.csv", "more/extra.csv"], ["."], "extra.csv lies beside splits"),
+        (["train.csv", "more/extra.csv"], ["."], "extra.csv is in a folder of train"),
         (["bank.csv"], ["bnak.csv"], "no such file or folder. Did you mean .*bank.csv"),
         ([], ["."], "no data files"),
     ],
@@ -97,7 +97,7 @@ def test_nothing_is_merged_or_lost_in_silence(read, names, given, message):
 def test_a_labelled_file_beside_splits_is_not_passed_over_for_a_bad_row(write, tmp_path):
     write("cards/train.csv", "text,intent\nhi,greet\n")
     write("cards/extra.csv", "text,intent\nyo,\nhey,greet\n")
-    with pytest.raises(InputError, match=r"extra\.csv lies beside splits"):
+    with pytest.raises(InputError, match=r"extra\.csv is in a folder of train"):
         read_tasks([str(tmp_path / "cards")])
 
 

@@ -77,7 +77,7 @@ def test_a_local_ray_starts_under_uv_with_a_long_tmpdir_on_what_it_may_use(tmp_p
 import os, pathlib
 from orchestrator.launch import cluster, resources
 from trainers.models import gpus
-gpus.usable, gpus.problems = lambda: [1], lambda: ["The first card is too old."]
+gpus.usable_gpus, gpus.problems = lambda: [1], lambda: ["The first card is too old."]
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 with cluster.connect(None, pathlib.Path("home").resolve()):
     import ray

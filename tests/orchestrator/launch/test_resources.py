@@ -12,7 +12,7 @@ import pytest
 from orchestrator.config import JobConfig
 from orchestrator.launch import slurm
 from orchestrator.launch.channel import Resources
-from orchestrator.launch.resources import Nodes, allocate, autoscaler_nodes, this_machine
+from orchestrator.launch.resources import NodeGroup, allocate, autoscaler_nodes, this_machine
 from trainers.errors import InputError
 
 CLUSTER = Path(__file__).parents[3] / "cluster.yaml"
@@ -45,11 +45,11 @@ def limits(here, monkeypatch):
 
 
 def on_cluster(nodes, **options):
-    return allocate(JobConfig(address="auto", **options), nodes, alone=False)
+    return allocate(JobConfig(address="auto", **options), nodes, single_stream=False)
 
 
 def test_a_stream_must_fit_on_one_node():
-    nodes = [Nodes(0, 0), Nodes(8, 2, number=3), Nodes(16, 0)]
+    nodes = [NodeGroup(0, 0), NodeGroup(8, 2, number=3), NodeGroup(16, 0)]
     assert on_cluster(nodes) == (Resources(1, 1), 6)
     assert on_cluster(nodes, gpus_per_stream=0.4) == (Resources(1, 0.4), 12)  # two on each card
     assert on_cluster(nodes, gpus_per_stream=0.1, cpus_per_stream=4)[1] == 6
@@ -59,7 +59,7 @@ def test_a_stream_must_fit_on_one_node():
 
 
 def test_a_clusters_nodes_run_no_more_streams_than_their_memory_holds():
-    nodes = [Nodes(8, 0, number=2, memory=7 * GB), Nodes(8, 0, memory=GB), Nodes(0, 0)]
+    nodes = [NodeGroup(8, 0, number=2, memory=7 * GB), NodeGroup(8, 0, memory=GB), NodeGroup(0, 0)]
     assert on_cluster(nodes)[1] == 3 + 3 + 1
     assert on_cluster(nodes, parallel=20)[1] == 20
 
@@ -80,7 +80,7 @@ def test_a_clusters_nodes_run_no_more_streams_than_their_memory_holds():
 )
 def test_a_containers_limits_bound_the_streams_at_once(limits, files, streams):
     limits(files)
-    assert allocate(JobConfig(gpus_per_stream=0), this_machine(), alone=False)[1] == streams
+    assert allocate(JobConfig(gpus_per_stream=0), this_machine(), single_stream=False)[1] == streams
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_a_containers_limits_bound_the_streams_at_once(limits, files, streams):
 def test_a_slurm_job_that_no_cgroup_holds_keeps_to_its_share(limits, given, streams):
     os.environ.update({f"SLURM_{name}": str(n) for name, n in (given | {"JOB_ID": 1}).items()})
     os.environ.update(found := slurm.variables())
-    assert allocate(JobConfig(gpus_per_stream=0), this_machine(), alone=False)[1] == streams
+    assert allocate(JobConfig(gpus_per_stream=0), this_machine(), single_stream=False)[1] == streams
     assert found.get("CUDA_VISIBLE_DEVICES") == (None if "GPUS_ON_NODE" in given else "")
 
 
@@ -104,7 +104,7 @@ def test_without_ray_a_containers_quota_bounds_the_threads(limits, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     limits({"cpu.max": "300000 100000"})
     config = JobConfig(no_ray=True, gpus_per_stream=0)
-    assert allocate(config, this_machine(), alone=True) == (Resources(3, 0), 1)
+    assert allocate(config, this_machine(), single_stream=True) == (Resources(3, 0), 1)
 
 
 def test_the_autoscalers_nodes_are_read_from_its_process():
@@ -112,4 +112,4 @@ def test_the_autoscalers_nodes_are_read_from_its_process():
     with subprocess.Popen([sys.executable, "-c", "input()", *options], stdin=subprocess.PIPE) as it:
         found = autoscaler_nodes("127.0.0.1:1"), autoscaler_nodes("127.0.0.1:2")
         it.communicate(b"\n")
-    assert found == ([Nodes(8, 1, number=8)], [])
+    assert found == ([NodeGroup(8, 1, number=8)], [])

@@ -59,6 +59,13 @@ def test_pruning_saves_work_and_the_winner_is_confirmed(command, config, control
     assert command("run", result["best"]["config"], *QUICK)["metrics"]["score"] == 62.5
 
 
+def test_the_worst_order_is_not_pruned_by_the_mean(command, config):
+    search = {"skill": {"low": 0.5, "high": 1}}
+    file = config(method=DIAL, search=search, orders=2, confirm_orders=0, final_streams=0)
+    result = command("sweep", file, "--trials", 4, "--objective", "worst", *QUICK)
+    assert {trial["state"] for trial in result["trials"]} == {"complete"}
+
+
 def test_a_lucky_leader_loses_the_final_to_the_defaults(command, config, control, workspace):
     options = SMALL | {"orders": 2, "final_streams": 2}
     line = ("sweep", config(search={"luck": [0.25]}, set={"decay": 0.5}, **options), *QUICK)

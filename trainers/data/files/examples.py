@@ -38,7 +38,10 @@ def options_for(table: Table, options: ReadOptions) -> ReadOptions:
 
 
 def entries(table: Table, options: ReadOptions) -> Iterator[Entry]:
-    """Choose the table's layout, and yield an entry for each labelled utterance in it."""
+    """Yield an entry for each labelled utterance in a table.
+
+    The table's layout says which column has each role, such as the text or the intent.
+    """
     rows = _load_rows(table)
     if not rows:
         return
@@ -47,14 +50,16 @@ def entries(table: Table, options: ReadOptions) -> Iterator[Entry]:
         layout = contents.refine_for_examples(
             options_for(table, options).layout(names), rows, table.where
         )
-    content = [name for role, name in layout.items() if role in TEXT_ROLES + LABEL_ROLES]
+    text_and_label_columns = [
+        name for role, name in layout.items() if role in TEXT_ROLES + LABEL_ROLES
+    ]
     for row in rows:
-        if all(name in row.cells and is_blank(row.cells[name]) for name in content):
+        if all(name in row.cells and is_blank(row.cells[name]) for name in text_and_label_columns):
             continue  # The row has only a row number or a note.
         with error_location(row.where):
             task = _parse_label(row.cells.get(layout["task"]), "task") if "task" in layout else None
-            named = row.cells.get(layout["split"]) if "split" in layout else None
-            split = table.split if is_blank(named) else _parse_split(named)
+            split_cell = row.cells.get(layout["split"]) if "split" in layout else None
+            split = table.split if is_blank(split_cell) else _parse_split(split_cell)
             for cells in cells_by_role(row, layout):
                 yield Entry(example_of(cells), task, split, table.suffix)
 
@@ -62,8 +67,8 @@ def entries(table: Table, options: ReadOptions) -> Iterator[Entry]:
 def _load_rows(table: Table) -> list[Row]:
     """Load the non-blank rows into memory.
 
-    The limits are checked while reading, because compression and aliases hide the size of a file's
-    contents.
+    The limits are checked while reading, because compression and YAML aliases hide the size of a
+    file's contents.
     """
     rows, size = [], 0
     for row in table.rows:
@@ -81,7 +86,7 @@ def cells_by_role(row: Row, layout: Mapping[Role, str]) -> Iterator[Cells]:
     texts = cells.get("text")
     if not isinstance(texts, list):
         yield cells
-    elif layout.get("tokens") == layout["text"]:
+    elif layout.get("tokens") == layout["text"]:  # The list is one utterance's tokens.
         yield cells | {"text": None}
     else:
         # Slots and tokens belong to one utterance, and cannot be shared by several.

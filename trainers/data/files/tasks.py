@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from trainers.data.files.columns import ReadOptions
@@ -54,20 +53,20 @@ def _tasks(source: Source, options: ReadOptions) -> Iterator[Task]:
     for path in source.other_files:
         _check_not_labelled(path, options)
     for path in source.unused:
-        with suppress(InputError):
-            _require_labelled(path, options)
+        if _why_unlabelled(path, options) is None:
             log.warning(
-                "Left out %s: it is not among the project's NLU data. To use it, give its path.",
+                "Left out %s: it is not among the Rasa project's NLU data. "
+                "To use it, give its path.",
                 path,
             )
     tasks: dict[str, dict[Split, list[Example]]] = defaultdict(lambda: defaultdict(list))
-    has_column = set()
+    task_column_seen = set()
     for path, split in source.parts:
         for entry in _entries(path, options):
             name = (entry.task or source.name) + entry.suffix
             tasks[name][entry.split or split or "train"].append(entry.example)
-            has_column.add(entry.task is not None)
-        if len(has_column) > 1:
+            task_column_seen.add(entry.task is not None)
+        if len(task_column_seen) > 1:
             raise InputError(f"{path}: some splits or sheets have a task column and some do not.")
     for name, splits in tasks.items():
         yield merge_lookalike_intents(_task(name, splits))
@@ -86,26 +85,26 @@ def _check_not_labelled(path: Path, options: ReadOptions) -> None:
 
     Other files there, such as lists of labels, are common and only get a warning.
     """
-    try:
-        _require_labelled(path, options)
-    except InputError as error:
-        log.warning("Left out %s", error)
-    else:
+    if (reason := _why_unlabelled(path, options)) is None:
         raise InputError(
-            f"{path} lies beside splits, but its name does not say which it is. "
-            "Rename or move it, or list the files to use."
+            f"{path} is in a folder of train, dev or test files, but its name does not say which "
+            "it is. Rename or move it, or list the files to use."
         )
+    log.warning("Left out %s", reason)
 
 
-def _require_labelled(path: Path, options: ReadOptions) -> None:
-    """Raise `InputError` unless the file has text and label columns. Its rows are not validated."""
-    with reading_as(path, "data", OSError):
-        for table in read_tables(path, options):
-            for row in table.rows:
-                with error_location(table.where):
-                    options_for(table, options).layout(row.cells)
-                return
-    raise InputError(f"{path}: no rows of data.")
+def _why_unlabelled(path: Path, options: ReadOptions) -> str | None:
+    """Say why a file has no text and label columns, or return None if it has them."""
+    try:
+        with reading_as(path, "data", OSError):
+            for table in read_tables(path, options):
+                for row in table.rows:
+                    with error_location(table.where):
+                        options_for(table, options).layout(row.cells)
+                    return None
+    except InputError as error:
+        return str(error)
+    return f"{path}: no rows of data."
 
 
 def _task(name: str, splits: dict[Split, list[Example]]) -> Task:

@@ -57,7 +57,7 @@ class ClassifierMethod(EncoderMethod):
         self.columns: dict[str, dict[str, int]] = {}
         """For each task, the column of each of its intents in the logits."""
 
-    def grow(self, task: str, intents: Sequence[str]) -> None:
+    def add_task(self, task: str, intents: Sequence[str]) -> None:
         """Add a head for a task's new intents.
 
         Except under the `task` protocol, an intent that an earlier task has keeps its column.
@@ -80,7 +80,7 @@ class ClassifierMethod(EncoderMethod):
     # Learning
 
     def fit(self, lesson: Lesson) -> None:
-        self.grow(lesson.name, self.intents[lesson.name])
+        self.add_task(lesson.name, self.intents[lesson.name])
         tokens = self.encoder.tokens([row.text for row in lesson.train])
         pairs = enumerate(zip(lesson.train, tokens, strict=True))
         self.train(lesson, [Row(lesson.name, *pair, position) for position, pair in pairs])
@@ -147,7 +147,7 @@ class ClassifierMethod(EncoderMethod):
     def restore(self, state: State) -> None:
         for task, intents in state.data["intents"].items():
             if task not in self.columns:
-                self.grow(task, intents)
+                self.add_task(task, intents)
         super().restore(state)
 
     def footprint(self) -> Footprint:

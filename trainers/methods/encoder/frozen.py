@@ -17,6 +17,7 @@ class Frozen(PrototypeMethod):
     source = "Mensink et al. 2013"
     stores = "a mean for each intent"
     isolated = True
+    ignores_order = True
 
     def fit(self, lesson: Lesson) -> None:
         self.set_prototypes(lesson.name, lesson.train)

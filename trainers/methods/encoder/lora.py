@@ -44,10 +44,10 @@ class SeqLoRA(ClassifierMethod):
         super().__init__(settings, context)
         self.encoder.requires_grad_(False)
 
-    def grow(self, task: str, intents: Sequence[str]) -> None:
+    def add_task(self, task: str, intents: Sequence[str]) -> None:
         if not self.columns:
             self.add_matrices(task)
-        super().grow(task, intents)
+        super().add_task(task, intents)
 
     def add_matrices(self, task: str) -> None:
         rank, alpha = self.settings.lora_rank, self.settings.lora_alpha
@@ -63,10 +63,10 @@ class OLoRA(SeqLoRA):
     source = "Wang et al. 2023"
     Settings = OLoRASettings
 
-    def grow(self, task: str, intents: Sequence[str]) -> None:
+    def add_task(self, task: str, intents: Sequence[str]) -> None:
         if self.columns:
             self.add_matrices(task)
-        super().grow(task, intents)
+        super().add_task(task, intents)
 
     def losses(self, batch: Sequence[Row]) -> dict[str, Tensor]:
         loss, overlap = super().losses(batch)["loss"], self.overlap()

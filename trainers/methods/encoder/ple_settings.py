@@ -26,7 +26,8 @@ class TeacherSettings(EpisodeSettings):
     token_dropout: float = Field(0.0, ge=0, lt=1)
     """Departure: the share of an utterance's tokens that is left out while training."""
     token_noise: float | None = Field(None, ge=0, lt=1)
-    """Departure: in a task with few intents, swap this share of tokens and soften the loss."""
+    """Departure: in a task with few intents, swap this share of tokens. Any value but null, even
+    0, also softens such a task's loss."""
 
     @model_validator(mode="after")
     def _something_to_train(self) -> Self:
@@ -46,7 +47,7 @@ class PLESettings(TeacherSettings):
     replay_ways: int = Field(16, ge=2)
     """Intents of an old task in each step's replay."""
     replay_temperature: float | None = Field(None, gt=0)
-    """The temperature tau in eq. 5. By default it is `temperature`."""
+    """A temperature of its own for eq. 5. By default, as in the paper, it is `temperature`."""
     teacher: bool = True
     """Use TKT. False is the ablation "w/o TKT": the student learns from eq. 3."""
     memory: Literal["extremes", "random", "none", "all"] = "extremes"
@@ -76,3 +77,7 @@ class PLESettings(TeacherSettings):
         if self.prototypes == "memory" and self.memory == "none":
             raise ValueError("prototypes=memory needs a memory.")
         return self
+
+    def unused(self) -> dict[str, str]:
+        weights = () if self.teacher else ("distillation_weight", "similarity_weight")
+        return dict.fromkeys(weights, "teacher=true")

@@ -35,6 +35,7 @@ class RanPAC(EncoderMethod):
     name = "ranpac"
     source = "McDonnell et al. 2023"
     stores = "a random projection and its Gram matrix; a sum for each intent"
+    ignores_order = True
     Settings = RanPACSettings
     settings: RanPACSettings
 

@@ -26,6 +26,7 @@ class SinglePLE(PrototypeMethod):
     Settings = TeacherSettings
     settings: TeacherSettings
     isolated = True
+    ignores_order = True
     features_by_task = True
 
     def __init__(self, settings: TeacherSettings, context: Context) -> None:

@@ -24,6 +24,7 @@ class SeparateModels(EncoderMethod):
 
     learner: ClassVar[type[EncoderMethod]]
     isolated = True
+    ignores_order = True
 
     def __init__(self, settings: EncoderSettings, context: Context) -> None:
         super().__init__(settings, context)

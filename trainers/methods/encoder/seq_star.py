@@ -33,9 +33,9 @@ class SeqStar(ClassifierMethod):
     settings: SeqStarSettings
     trains_against_old_intents = True
 
-    def grow(self, task: str, intents: Sequence[str]) -> None:
+    def add_task(self, task: str, intents: Sequence[str]) -> None:
         self.parts.requires_grad_(False)  # strategies S1 and S2: freeze backbone and old heads
-        super().grow(task, intents)
+        super().add_task(task, intents)
 
     def logits(self, features: Tensor) -> Tensor:
         """Strategy S3: use unscaled cosines, so that a new head's logits cannot dominate."""

@@ -35,6 +35,7 @@ class StreamingLDA(PrototypeMethod):
     stores = "one covariance; a mean for each intent"
     Settings: ClassVar[type[SLDASettings]] = SLDASettings
     settings: SLDASettings
+    ignores_order = True
 
     def __init__(self, settings: SLDASettings, context: Context) -> None:
         super().__init__(settings, context)

@@ -13,7 +13,7 @@ class Whitening(nn.Module):
     """A linear map that shrinks the directions in which the rows of one intent differ.
 
     It is the identity until `fit` is called. `shrinkage` is the share of the covariance that is
-    replaced by a sphere, since a few shots estimate it poorly.
+    replaced by the identity, since a few shots estimate it poorly.
     """
 
     def __init__(self, shrinkage: float) -> None:

@@ -27,16 +27,17 @@ class AdapterCL(GrowingMethod):
     stores = "adapters for each task"
     Settings = AdapterCLSettings
     isolated = True
+    ignores_order = True
 
     def __init__(self, settings: AdapterCLSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.parts["adapters"] = self.adapters = nn.ModuleList()
 
-    def grow(self) -> None:
+    def add_task(self) -> None:
         self.adapters.append(self.decoder.new_modules(0, self.settings.adapter_rank))
 
-    def task_parameters(self, number: int) -> list[nn.Parameter]:
-        return trainable(self.adapters[number])
+    def task_parameters(self, task_index: int) -> list[nn.Parameter]:
+        return trainable(self.adapters[task_index])
 
     def modules(self, task: str) -> PrefixAdapter:
         return cast(PrefixAdapter, self.adapters[self.numbers[task]])

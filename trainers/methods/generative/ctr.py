@@ -23,7 +23,10 @@ class CTRSettings(HATSettings):
 
 
 class TaskCapsule(nn.Module):
-    """One task's capsule. It maps a token to a pre-route vector u for each transfer capsule."""
+    """One task's capsule. It maps a token to a vote for each transfer capsule.
+
+    A vote is the paper's pre-route vector u. `read` encodes the token, and `vote` projects it.
+    """
 
     def __init__(self, width: int, capsules: int, size: int) -> None:
         super().__init__()
@@ -50,30 +53,30 @@ class KnowledgeSharing(nn.Module):
         super().__init__()
         self.query = nn.Sequential(nn.Linear(size, size), nn.ReLU(), nn.Linear(size, size))
         self.key, self.gate = nn.Linear(size, size), nn.Linear(size, 2)
-        # Each task has a capsule, and a linear layer from the capsules back to the model's width.
+        # Each task has a capsule and a widening, which projects back to the model's width.
         self.capsules, self.widenings = nn.ModuleList(), nn.ModuleList()
 
-    def forward(self, hidden: Tensor, number: int) -> Tensor:
-        """Compute the transferred features for task `number`, from its own and earlier capsules."""
-        votes = torch.stack([capsule(hidden) for capsule in self.capsules[: number + 1]])
+    def forward(self, hidden: Tensor, task_index: int) -> Tensor:
+        """Compute the transferred features for a task, from its own and earlier capsules."""
+        votes = torch.stack([capsule(hidden) for capsule in self.capsules[: task_index + 1]])
         similarity = (self.key(votes) + self.query(votes[-1])).relu()
-        transferred = (self.connected(similarity) * similarity * votes).sum(0)
-        return self.widenings[number](transferred.flatten(1))
+        transferred = (self.gates(similarity) * similarity * votes).sum(0)
+        return self.widenings[task_index](transferred.flatten(1))
 
-    def connected(self, similarity: Tensor) -> Tensor:
+    def gates(self, similarity: Tensor) -> Tensor:
         """The router's binary gates: sampled in training, and otherwise the likelier value."""
         logits = self.gate(similarity).float()
         if torch.is_grad_enabled():
             return gumbel_softmax(logits, hard=True)[..., :1]
         return (logits[..., :1] > logits[..., 1:]).float()
 
-    def task_parameters(self, number: int) -> list[nn.Parameter]:
+    def task_parameters(self, task_index: int) -> list[nn.Parameter]:
         """The parameters that a task trains.
 
         They include earlier tasks' capsules, which gives CTR its backward transfer.
         """
         router = self.query, self.key, self.gate
-        return trainable(*router, self.capsules[: number + 1], self.widenings[number])
+        return trainable(*router, self.capsules[: task_index + 1], self.widenings[task_index])
 
 
 @register
@@ -92,8 +95,8 @@ class CTR(HAT):
         self.sharing: Any = nn.ModuleList(layers)
         self.parts["sharing"] = self.sharing
 
-    def grow(self) -> None:
-        super().grow()
+    def add_task(self) -> None:
+        super().add_task()
         width = self.decoder.width
         count, size = self.settings.transfer_capsules, self.settings.capsule_size
         for layer in self.sharing:
@@ -101,11 +104,11 @@ class CTR(HAT):
             layer.widenings.append(nn.Linear(count * size, width, bias=False))
         self.sharing.to(self.context.device)
 
-    def task_parameters(self, number: int) -> list[nn.Parameter]:
+    def task_parameters(self, task_index: int) -> list[nn.Parameter]:
         shared = [
-            parameter for layer in self.sharing for parameter in layer.task_parameters(number)
+            parameter for layer in self.sharing for parameter in layer.task_parameters(task_index)
         ]
-        return super().task_parameters(number) + shared
+        return super().task_parameters(task_index) + shared
 
     def features(self, task: str, layer: int, hidden: Tensor) -> Tensor:
         return hidden + self.sharing[layer](hidden, self.numbers[task])

@@ -24,17 +24,17 @@ class GrowingMethod(GenerativeMethod):
         """Each task's index in the lists of per-task modules."""
 
     @abstractmethod
-    def grow(self) -> None:
+    def add_task(self) -> None:
         """Add the parts for one more task."""
 
     @abstractmethod
-    def task_parameters(self, number: int) -> list[nn.Parameter]:
+    def task_parameters(self, task_index: int) -> list[nn.Parameter]:
         """The parameters that are trained for the task with this index."""
 
     def fit(self, lesson: Lesson, rows: list[Row]) -> None:
         if lesson.name not in self.numbers:
             self.numbers[lesson.name] = len(self.numbers)
-            self.grow()
+            self.add_task()
         self.train(lesson, rows)
 
     def trained_parameters(self, task: str) -> Iterable[Any]:
@@ -48,7 +48,7 @@ class GrowingMethod(GenerativeMethod):
     def restore(self, state: State) -> None:
         self.numbers = dict(state.data["numbers"])
         for _ in self.numbers:
-            self.grow()
+            self.add_task()
         super().restore(state)
 
     def footprint(self) -> Footprint:

@@ -68,12 +68,12 @@ class HAT(GrowingMethod):
         self.units = [settings.adapter_rank, self.decoder.width]
         """The sizes of the two parts of a layer's mask: the adapter's inner units and outputs."""
 
-    def grow(self) -> None:
+    def add_task(self) -> None:
         embedding = torch.randn(self.decoder.depth, sum(self.units))
         self.embeddings.append(embedding.to(self.context.device))
 
-    def task_parameters(self, number: int) -> list[nn.Parameter]:
-        return [self.embeddings[number], *trainable(self.adapters)]
+    def task_parameters(self, task_index: int) -> list[nn.Parameter]:
+        return [self.embeddings[task_index], *trainable(self.adapters)]
 
     def trained_parameters(self, task: str) -> Iterable[Any]:
         embedding, *weights = self.task_parameters(self.numbers[task])
@@ -114,9 +114,9 @@ class HAT(GrowingMethod):
                 self.adapters, self.used_by_others(lesson.name), strict=True
             ):
                 inner, outer = used_by_others.split(self.units)
-                free = 1 - torch.minimum(outer[:, None], inner)
+                free_weights = 1 - torch.minimum(outer[:, None], inner)
                 hooks.enter_context(adapter.down.weight.register_hook((1 - inner[:, None]).mul))
-                hooks.enter_context(adapter.up.weight.register_hook(free.mul))
+                hooks.enter_context(adapter.up.weight.register_hook(free_weights.mul))
             super().train(lesson, rows)
         lesson.notes["taken_units"] = 100 * float(
             torch.maximum(self.used_by_others(lesson.name), self.masks(lesson.name)).mean()
@@ -128,10 +128,9 @@ class HAT(GrowingMethod):
         It rises linearly within each epoch. An epoch of a single batch uses the highest value.
         """
         batches, highest = super().batches(lesson, rows), self.settings.max_sharpness
-        epoch = np.linspace(highest, 1 / highest, math.ceil(len(rows) / self.settings.batch_size))[
-            ::-1
-        ]
-        self.sharpness: list[float] = np.resize(epoch, len(batches)).tolist()
+        steps_per_epoch = math.ceil(len(rows) / self.settings.batch_size)
+        one_epoch = np.linspace(highest, 1 / highest, steps_per_epoch)[::-1]
+        self.sharpness: list[float] = np.resize(one_epoch, len(batches)).tolist()
         return batches
 
     def collate(self, rows: Sequence[Row], progress: float) -> tuple[Batch, Tensor]:
@@ -145,8 +144,8 @@ class HAT(GrowingMethod):
         mean, _ = batch_loss(
             self.decoder, rows, _FunctionAdapter(partial(self._adapt, task, masks))
         )
-        free = 1 - self.used_by_others(task)
-        newly_used = (masks * free).sum() / free.sum().clamp(min=1)  # eq. 5
+        free_units = 1 - self.used_by_others(task)
+        newly_used = (masks * free_units).sum() / free_units.sum().clamp(min=1)  # eq. 5
         return {"loss": mean + self.settings.sparsity * newly_used}
 
 

@@ -68,6 +68,7 @@ class Modular(EncoderMethod):
     settings: ModularSettings
     targets = ("intent", "slots", "both")
     isolated = True
+    ignores_order = True
     row_keys = ("rows",)
     small_intent_power = 0.5
 
