@@ -1,7 +1,7 @@
 # What `ple` changes in the presets of `ple-original`. docs/methods.md gives the reasons.
 small:
   learning_rate: 7.0e-4
-  student_rate_factor: 0.57
+  student_rate_factor: 0.5
   episodes: 60
   student_episodes: 80
   scale_episodes: true
