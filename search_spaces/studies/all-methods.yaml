@@ -1,12 +1,12 @@
-# One short stream of every method, on the tasks of `dcl-claims`, for accuracy against time.
+# One short stream of every method, for accuracy against time.
 benchmark: dcl-intent-mini
-tasks: [SNIPS, ATIS, CLINC150]
+tasks: [SNIPS, CLINC150]
+shots: 10
 methods:
-  [modular, ple, ple-original, s-ple, lc, sc, l-pn, pn-agem, pn-joint, s-pn, frozen, slda, ranpac,
-   klda, seq-star, der++, lwf, o-lora, seq-lora, l-dnnc,
-   dcl, pcll, er, multi, finetune, lamol-g, lamol-t, l2kd, ewc, mas, hat, ctr, adaptercl]
-set: {replay_ratio: 0.2, curve_points: 1, dev_rows: 100, test_rows: 300, variant_rows: 10}
-orders: SNIPS,ATIS,CLINC150
-seed: 2
+  [dcl, pcll, l2kd, l-dnnc, ewc, mas, hat, ctr, lamol-g, lamol-t, er, multi, finetune, adaptercl,
+   ple, ple-original, modular, s-ple, lc, sc, l-pn, s-pn, pn-agem, pn-joint, der++, lwf, o-lora,
+   seq-lora, seq-star, frozen, slda, ranpac, klda]
+set: {replay_ratio: 0.2, curve_points: 1, dev_rows: 10, test_rows: 200, variant_rows: 1}
+orders: SNIPS,CLINC150
 seeds: 1
 against: modular

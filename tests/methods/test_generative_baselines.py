@@ -182,14 +182,14 @@ def test_hats_sparsity_penalty_leaves_units_free(trained):
 
 
 @pytest.mark.parametrize("connected", [True, False])
-def test_ctr_transfers_and_trains_only_the_capsules_that_it_connects(trained, gates):
+def test_ctr_transfers_and_trains_only_the_capsules_that_it_connects(trained, connected):
     sharing, hidden = trained("ctr", 3)[0].sharing[0], torch.randn(40, 32)
     opening = torch.ones(2, 1, 1, 1)
-    opening[0] = gates
+    opening[0] = connected
     sharing.gates = lambda similarity: opening
     sharing(hidden, 1).square().sum().backward()
     earlier, own, later = (capsule.vote.weight.grad for capsule in sharing.capsules)
-    assert bool(earlier.any()) == gates
+    assert bool(earlier.any()) == connected
     assert own.any() and later is None
 
 

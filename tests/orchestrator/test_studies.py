@@ -59,7 +59,7 @@ def test_every_method_is_tuned_on_the_same_other_streams(command, config, contro
 def test_a_winner_that_changes_replaces_the_earlier_ones_test_streams(
     command, config, workspace, monkeypatch
 ):
-    file = config(methods=[KNOB], tune=2, tune_streams=1, final_streams=1, **THREE)
+    file = config(methods=[KNOB], tune=4, tune_streams=1, final_streams=1, **THREE)
     with monkeypatch.context() as patch:  # as if the trial's final stream had failed
         patch.setattr("orchestrator.sweep.race.winner", lambda *_: None)
         assert command("study", file, *QUICK)["methods"]["knob"]["mean"] == 75
@@ -69,9 +69,10 @@ def test_a_winner_that_changes_replaces_the_earlier_ones_test_streams(
 
 
 @pytest.mark.parametrize(("methods", "warned"), [("hat,adaptercl", False), ("frozen,slda", True)])
-def test_orders_count_unless_both_methods_ignore_them(command, config, tiny, methods, warned):
-    file = config(orders=10, seeds=3, set={"backbone": tiny("bert" if warned else "gpt2")})
-    notes = command("study", file, "--methods", methods, "--dry-run", "--json")["notes"]
+def test_orders_count_unless_both_methods_ignore_them(command, tiny, methods, warned):
+    backbone = tiny("bert" if warned else "gpt2")
+    options = "--benchmark", "demo", "--set", f"backbone={backbone}", "--dry-run", "--json"
+    notes = command("study", "--methods", methods, *options)["notes"]
     assert bool(notes) == warned
 
 

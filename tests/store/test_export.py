@@ -14,7 +14,7 @@ import pytest
 import everlearn
 from everlearn import InputError
 from orchestrator.tracking.models import log_model
-from orchestrator.tracking.runs import Entry, Runs
+from orchestrator.tracking.runs import Runs, RunSpec
 from orchestrator.tracking.streams import locate
 from orchestrator.workspace import Workspace
 from trainers.store.export import export_stream
@@ -51,7 +51,7 @@ def finish(workspace, demo, tiny):
 @pytest.fixture(scope="module")
 def run_id(workspace, finish):
     (record, folder), runs = finish("modular"), Runs(workspace, "job")
-    run = runs.open(entry := Entry("job", "a run", "run"))
+    run = runs.open(entry := RunSpec("job", "a run", "run"))
     runs.log(run, tags=locate(workspace.store, record.spec))
     log_model(runs, entry, record, folder)
     return run.id
