@@ -1,4 +1,4 @@
-"""Accuracy of model folders, on test rows: python -m benchmarks.own_data [PART...]
+"""Compare `modular` with SetFit, on test rows: python -m benchmarks.own_data [PART...]
 
 The SetFit parts need the `bench` extra. Times are CPU seconds on one thread, without loading.
 """
@@ -10,11 +10,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import everlearn
 from benchmarks.parts import main, public_task
-from trainers.data.readers import out_of_scope_texts
-from trainers.data.splits import split_by_intent
-from trainers.data.task import Example
 from trainers.methods.lesson import Lesson
 from trainers.stream.evaluation import evaluate
 from trainers.stream.loop import build_method
@@ -23,34 +19,6 @@ from trainers.stream.spec import make_spec
 
 SEEDS = {"ATIS": (0, 1, 2), "BANKING77": (0,)}
 """Most of ATIS's test rows have one intent, so the draw of its shots moves the score a lot."""
-
-
-def seven_files(scratch: Path) -> dict[str, Any]:
-    """BANKING77 at 10 shots: all at once, and eleven intents at a time into one task."""
-    task = public_task("banking77", "BANKING77", 10)
-    everlearn.learn(scratch / "once", task.train, "banking")
-    for part in split_by_intent(task, 7, 0):
-        everlearn.learn(scratch / "seven", part.train, "banking")
-    once, seven = (everlearn.evaluate(scratch / name, task.test) for name in ("once", "seven"))
-    return {"all_at_once": once["score"], "seven_files": seven["score"]}
-
-
-def out_of_scope(scratch: Path) -> dict[str, Any]:
-    """CLINC150 at 10 shots, as one task and as ten, with no task given."""
-    task = public_task("clinc150", "CLINC150", 10)
-    rows = task.test + tuple(Example(text, "oos") for text in out_of_scope_texts("test"))
-    found = {}
-    for name, parts in ("one_task", [task]), ("ten_tasks", split_by_intent(task, 10, 0)):
-        for part in parts:
-            everlearn.learn(scratch / name, part.train, part.name)
-        scores = everlearn.evaluate(scratch / name, rows)
-        found[name] = {
-            "score": scores["score"],
-            "auroc": scores["out_of_scope"]["auroc"],
-            "in_scope_rejected": scores["rejected"],
-            "out_of_scope_rejected": scores["out_of_scope"]["rejected"],
-        }
-    return found
 
 
 def setfit(name: str, scratch: Path) -> dict[str, Any]:
@@ -96,8 +64,6 @@ def _cpu_seconds(work: Callable[[], object]) -> float:
 if __name__ == "__main__":
     main(
         "own_data",
-        seven_files=seven_files,
-        out_of_scope=out_of_scope,
         setfit_atis=partial(setfit, "ATIS"),
         setfit_banking77=partial(setfit, "BANKING77"),
         beside_setfit=beside_setfit,

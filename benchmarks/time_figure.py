@@ -36,7 +36,7 @@ def draw() -> None:
         point = metrics["training_seconds"] + metrics["scoring_seconds"], metrics["score"] / 100
         fill = colour if metrics["stored_examples"] else "white"
         axes.plot(*point, "o", color=colour, markerfacecolor=fill, markersize=6)
-        labels.append(axes.text(*point, name, color=colour))
+        labels.append(axes.text(*point, f"  {name}  ", color=colour, va="center"))
     for family, colour in COLOURS.items():
         axes.plot([], "s", color=colour, label=f"{family} methods")
     for text, fill in ("keeps training rows", MUTED), ("keeps none", "white"):

@@ -167,7 +167,7 @@ class OriginalPLE(PrototypeMethod):
 
 @register
 class PLE(OriginalPLE):
-    """PLE, whose small preset departs from the paper to learn more and forget less."""
+    """PLE, whose small preset departs from the paper in order to forget less."""
 
     name = "ple"
 
