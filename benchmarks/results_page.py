@@ -42,7 +42,7 @@ def verdicts(study: str) -> Iterator[tuple[str, ...]]:
             differences = claim.differences(result(study))
             ours = f"{differences.mean:+z.1f} {tables.span(differences.interval())}"
             verdict = claim.verdict(differences.interval())
-        yield claim.text, tables.number(claim.paper, "+.1f"), ours, verdict
+        yield claim.text, "" if claim.paper is None else f"{claim.paper:+.1f}", ours, verdict
 
 
 def render() -> str:
