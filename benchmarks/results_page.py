@@ -25,7 +25,7 @@ def mean(runs: Iterable[dict[str, float]], key: str) -> float:
 
 def interval(method: dict[str, Any], metric: str = "score") -> str:
     """A method's mean over a study's runs, with its 95% interval if it has one."""
-    found = method["metrics"].get(metric, {"mean": None, "ci95": None})
+    found = method["metrics"][metric]
     span = f" {tables.span(found['ci95'])}" if found["ci95"] else ""
     return tables.number(found["mean"]) + span
 
@@ -40,8 +40,8 @@ def verdicts(study: str) -> Iterator[tuple[str, ...]]:
         ours, verdict = "", "not run"
         if claim.methods:
             differences = claim.differences(result(study))
-            ours = f"{differences.mean:+z.1f} {tables.span(differences.interval())}"
-            verdict = claim.verdict(differences.interval())
+            ci95 = differences.interval()
+            ours, verdict = f"{differences.mean:+z.1f} {tables.span(ci95)}", claim.verdict(ci95)
         yield claim.text, "" if claim.paper is None else f"{claim.paper:+.1f}", ours, verdict
 
 

@@ -44,7 +44,8 @@ class AugmentedEpisodes(Episodes):
         self.nearest = None
         if features is not None:
             means = normalize(class_means(features, rows + rivals))
-            self.nearest = torch.argsort(means @ means.T, descending=True, stable=True).cpu()
+            ranks = torch.argsort(means @ means.T, descending=True, stable=True)
+            self.nearest = ranks.cpu().numpy()
         self.own_intents = np.unique(intent_numbers(rows + rivals)[: len(rows)])
         self.neighbours, self.centres = neighbours, 2 if rivals else 1
         strength = 0 if token_noise is None else regularisation_strength(len(self.classes))
@@ -56,7 +57,7 @@ class AugmentedEpisodes(Episodes):
         if self.nearest is None:
             return self.classes
         shuffled = self.rng.permutation(self.own_intents)
-        near = self.nearest.numpy()[shuffled[: self.centres], : round(self.neighbours * ways)]
+        near = self.nearest[shuffled[: self.centres], : round(self.neighbours * ways)]
         chosen = list(dict.fromkeys([*near.flat, *shuffled]))[:ways]
         return [self.classes[number] for number in chosen]
 

@@ -3,7 +3,6 @@
 The default settings give the paper's algorithm. Lines marked "departure" do nothing with them.
 """
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -129,13 +128,18 @@ class OriginalPLE(PrototypeMethod):
 
     def memory_loss(self, rng: np.random.Generator) -> Callable[[], Tensor]:
         """Return a function that draws an episode of one old task and computes its loss."""
-        settings, memory = self.settings, sorted(self.memory.items())
-        old = [episodes_of(self, rows, self.student, rng) for _, rows in memory]
-        tickets = list(range(len(old)))
+        settings, memory = self.settings, dict(sorted(self.memory.items()))
+        before: dict[str, Tensor] = {}
+        if settings.memory_distillation:  # departure
+            for task, rows in memory.items():
+                before[task] = self.student_features([row.text for row in rows])
+        old = {
+            task: episodes_of(self, rows, self.student, rng, before.get(task))
+            for task, rows in memory.items()
+        }
+        tickets = list(old)
         if settings.replay_by == "size":  # departure
-            tickets = [n for n in tickets for _ in range(round(math.sqrt(len(old[n].classes))))]
-        distilled = memory if settings.memory_distillation else []
-        before = [self.student_features([row.text for row in rows]) for _, rows in distilled]
+            tickets = [task for task in old for _ in range(round(len(old[task].classes) ** 0.5))]
 
         def loss() -> Tensor:
             task = tickets[rng.integers(len(tickets))]
@@ -189,15 +193,24 @@ def train_alone(method: PrototypeMethod, lesson: Lesson, phase: str = MAIN_PHASE
 
 
 def episodes_of(
-    method: PrototypeMethod, rows: Rows, modules: PrefixAdapter, rng: np.random.Generator
+    method: PrototypeMethod,
+    rows: Rows,
+    modules: PrefixAdapter,
+    rng: np.random.Generator,
+    features: Tensor | None = None,
 ) -> AugmentedEpisodes:
-    """The episodes of `rows`. Any hard negatives are chosen by the features of `modules`."""
-    settings, texts = method.settings, [row.text for row in rows]
+    """The episodes of `rows`. Any hard negatives are chosen by the rows' features under `modules`.
+
+    Pass these `features` if they are already computed.
+    """
+    settings = method.settings
+    if settings.neighbours and features is None:
+        features = method.encoder.embed([row.text for row in rows], modules)
     return AugmentedEpisodes(
         rows,
         method.encoder,
         rng,
-        features=method.encoder.embed(texts, modules) if settings.neighbours else None,
+        features=features if settings.neighbours else None,
         neighbours=settings.neighbours,
         token_dropout=settings.token_dropout,
         token_noise=settings.token_noise,
