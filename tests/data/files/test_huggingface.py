@@ -30,6 +30,17 @@ def test_saved_splits_with_class_labels(tmp_path):
     assert (trips.name, trips.train, trips.dev, trips.test) == ("trips", (FLY,), (FLY,), ())
 
 
+def test_an_empty_saved_split_is_left_out(tmp_path):
+    from datasets import DatasetDict
+
+    DatasetDict(train=dataset(), test=dataset().select([])).save_to_disk(tmp_path / "trips")
+    [task] = read_tasks([str(tmp_path / "trips")])
+    assert (task.train, task.test) == ((FLY,), ())
+    dataset().select([]).save_to_disk(tmp_path / "empty")
+    with pytest.raises(InputError, match="has no rows"):
+        read_tasks([str(tmp_path / "empty")])
+
+
 def test_a_copy_of_a_repository(tmp_path, write):
     write("trips/README.md", "# Trips")
     for name in ("train-00000-of-00002", "train-00001-of-00002", "test-00000-of-00001"):

@@ -52,13 +52,20 @@ def is_saved_dataset(folder: Path) -> bool:
 
 
 def read_saved_dataset(folder: Path, options: ReadOptions) -> Iterator[Table]:
-    from datasets import DatasetDict, load_from_disk
+    from datasets import Dataset
 
     with reading_as(folder, "a saved data set", Exception):
-        data = load_from_disk(str(folder.absolute()))
-    yield from _split_tables(
-        str(folder), data if isinstance(data, DatasetDict) else {"": data}, options
-    )
+        index = folder / "dataset_dict.json"
+        names = json.loads(index.read_bytes())["splits"] if index.is_file() else [""]
+        # datasets saves an empty split without data files, and then fails to load it.
+        splits = {
+            name: Dataset.load_from_disk(str((folder / name).absolute()))
+            for name in names
+            if json.loads((folder / name / "state.json").read_bytes())["_data_files"]
+        }
+    if not splits:
+        raise InputError(f"{folder}: the saved data set has no rows.")
+    yield from _split_tables(str(folder), splits, options)
 
 
 def read_named_dataset(name: str, options: ReadOptions) -> Iterator[Table]:
