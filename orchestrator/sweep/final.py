@@ -11,6 +11,7 @@ from orchestrator.plan import Arm
 from orchestrator.sweep import objective, race
 from orchestrator.sweep.search import Search
 from orchestrator.tracking.jobs import log_finalist
+from trainers.errors import OutageError
 from trainers.stream.spec import StreamSpec
 
 DEFAULTS_WON = "No trial beat the defaults on fresh dev streams, so the defaults win."
@@ -46,7 +47,11 @@ def choose(search: Search, cells: Sequence[Cell]) -> tuple[Arm, StreamSpec]:
         for arm, entry in zip([*arms.values(), defaults], entries, strict=True)
     ]
     turns = interleaved(groups)
-    search.session.run(turns, f"The final of {search.root.name}", may_fail=True)
+    title = f"The final of {search.root.name}"
+    ends = search.session.run(turns, title, may_fail=True)
+    # A finalist that fails by its own settings loses. An outage says nothing of the settings.
+    if causes := [end.error for end in ends.values() if end.outage]:
+        raise OutageError(f"{title} has no winner yet. Repeat the command. {causes[0]}")
     sweep.final = [_finalist(search, *pair) for pair in zip(numbers, groups, strict=True)]
     for entry, finalist in zip(entries, sweep.final, strict=True):
         action = partial(log_finalist, entry=entry, finalist=finalist, sweep=sweep)

@@ -128,6 +128,20 @@ def test_trials_that_an_outage_ended_are_run_again(command, config, control, wor
     assert command(*line) == again and control.begun() == begun
 
 
+def test_an_outage_in_the_final_chooses_no_winner(command, config, control, workspace):
+    search, small = {"decay": [0]}, {"tasks": "travel,home", "orders": 1, "confirm_orders": 1}
+    file = config(method=DIAL, search=search, final_streams=1, **small)
+    line, away = ("sweep", file, "--trials", 1, *QUICK), control.folder.with_name("away")
+    command(*line, "--final-streams", 0, "--confirm-orders", 0, "--name", "only the race")
+    control.folder.rename(away)
+    assert "has no winner yet" in command(*line[:-1], status=1)
+    assert not any(job.tested for job in read_jobs(workspace.store))
+    away.rename(control.folder)
+    again = command(*line)
+    assert again["best"]["params"] == {"decay": 0} and not again["defaults_won"]
+    check_runs(workspace.client())
+
+
 def test_a_sweep_goes_on_from_its_storage_when_the_workspace_is_lost(command, config, control):
     line = ("sweep", config(search={"skill": {"low": 0.5, "high": 1}}, **SMALL), *QUICK)
     first = command(*line, "--trials", 3, "--storage", "shared", "--workspace", "lost")
