@@ -152,7 +152,8 @@ class Session:
     def run(self, streams: Sequence[Stream], title: str, may_fail: bool = False) -> EndStatuses:
         """Run streams that were registered with `follow`, and return how each one ended.
 
-        A stream that fails is added to `problems`, unless it `may_fail`.
+        A stream that fails is added to `problems`. With `may_fail`, only bad input counts as a
+        problem.
         """
         if left := [stream for stream in streams if not is_finished(stream, self.channel)]:
             self.start(len({s.spec.key for s in left}))
@@ -171,7 +172,7 @@ class Session:
         ends = launch(streams, self.channel, 2 * self.slots, tick)
         tick(ends)
         for key, end in ends.items():
-            if end.end != "finished" and not may_fail:
+            if end.end != "finished" and (end.bad_input or not may_fail):
                 self.problems.append(f"{names[key]} {end.end}. {end.error or ''}".strip())
         return ends
 

@@ -47,6 +47,8 @@ class Status(BaseModel):
     error: str | None = None
     outage: bool = False
     """Whether the error was caused by the environment, and not by the settings."""
+    bad_input: bool = False
+    """Whether it was an `InputError`, which the user may be able to mend."""
     device: str | None = None
 
 

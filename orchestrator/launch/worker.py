@@ -73,7 +73,8 @@ def work(
             raise
         folder.write("error.txt", hide_passwords(traceback.format_exc()).encode())
         cause = hide_passwords(f"{type(error).__name__}: {error}").strip(": ")[:1000]
-        return Status(end="failed", error=cause, outage=isinstance(error, OSError | InputError))
+        outage, bad_input = isinstance(error, OSError), isinstance(error, InputError)
+        return Status(end="failed", error=cause, outage=outage, bad_input=bad_input)
     finally:
         torch.set_default_dtype(torch.float32)  # A user's method may have changed these.
         torch.set_grad_enabled(True)

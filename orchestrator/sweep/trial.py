@@ -82,7 +82,8 @@ def run_trial(
     ends = launch(plan.streams, plan.channel, plan.max_streams, check_progress)
     read_progress()
     if failed := next((end for end in ends.values() if end.end == "failed"), None):
-        trial.state, trial.error, trial.outage = "failed", failed.error, failed.outage
+        trial.state, trial.error = "failed", failed.error
+        trial.outage = failed.outage or failed.bad_input
     elif len(finished) < len(plan.streams):
         trial.state = "pruned"
     elif None in (values := objective.values(plan.objective, finished)):

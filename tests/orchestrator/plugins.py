@@ -14,6 +14,7 @@ import torch
 from pydantic import Field
 
 from trainers.data.demo import demo_tasks
+from trainers.errors import InputError
 from trainers.methods.base import Footprint, Method, MethodSettings, Prediction
 from trainers.methods.encoder.ple import PLE
 from trainers.methods.generative.dcl import DCL
@@ -64,7 +65,7 @@ class DialSettings(Controlled):
     """What seeds 0 and 1 add to the skill. The others take it away."""
     size: int = 1
     pause: float = 0
-    mishap: Literal["none", "raise", "nan", "memory", "die", "quote"] = "none"
+    mishap: Literal["none", "raise", "nan", "memory", "die", "quote", "refuse"] = "none"
     """On the second task."""
 
 
@@ -81,6 +82,8 @@ class Scripted(Method):
         time.sleep(self.settings.pause)
         if mishap == "raise":
             raise RuntimeError("as arranged")
+        if mishap == "refuse" and self.context.seed > 0:
+            raise InputError("These shots will not do.")
         if mishap == "quote":
             raise KeyError(lesson.train[0].text)
         if mishap == "memory":

@@ -142,6 +142,12 @@ def test_an_outage_in_the_final_chooses_no_winner(command, config, control, work
     check_runs(workspace.client())
 
 
+def test_a_finalist_that_refuses_its_input_loses(command, config):
+    file = config(search={"mishap": ["refuse"]}, **SMALL | {"orders": 1, "final_streams": 1})
+    result = command("sweep", file, "--trials", 1, *QUICK, status=1)
+    assert result["defaults_won"] and "will not do" in result["errors"][0]
+
+
 def test_a_sweep_goes_on_from_its_storage_when_the_workspace_is_lost(command, config, control):
     line = ("sweep", config(search={"skill": {"low": 0.5, "high": 1}}, **SMALL), *QUICK)
     first = command(*line, "--trials", 3, "--storage", "shared", "--workspace", "lost")
