@@ -180,7 +180,7 @@ class GridConfig(JobConfig):
     orders: Any = 10
     """How many random task orders; or `paper`, its numbers such as 1,3, or 'A,B,C;C,B,A'."""
     seeds: Any = 3
-    """How many seeds for each order."""
+    """How many seeds for each order, or a list of them such as 4,7."""
     final_streams: int = Field(6, ge=0)
     """How many new dev streams compare a search's best trials with the defaults."""
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from orchestrator.launch.channel import Stream, read_record
-from orchestrator.session import Session
+from orchestrator.session import Session, Shard
 from orchestrator.statistics import analyse_study
 from trainers.stream.spec import StreamSpec
 
+T = TypeVar("T")
 Grids = Mapping[str, Mapping[str, StreamSpec]]
 """Each arm's streams, by the name of their order and seed."""
 
@@ -29,10 +30,8 @@ def run_grids(session: Session, grids: Grids, title: str) -> dict[str, list[Stre
         group[0] = replace(group[0], needs_weights=True)
     session.add_streams({k: [spec.key for spec in grid.values()] for k, grid in grids.items()})
     turns = interleaved(streams.values())
-    # Deal out arm by arm, so that every shard gets its share of the slow methods.
     if session.shard:
-        number, shards = session.shard
-        turns = [stream for group in streams.values() for stream in group][number - 1 :: shards]
+        turns = dealt([stream for group in streams.values() for stream in group], session.shard)
     session.run(turns, title)
     return streams
 
@@ -59,3 +58,9 @@ def add_run_ids(
         ids = {(each.spec.order, each.spec.seed): session.run_id(each) for each in group}
         for run in analysis["methods"][label]["runs"]:
             run["run_id"] = ids[tuple(run["tasks"]), run["seed"]]
+
+
+def dealt(streams: list[T], shard: Shard | None) -> list[T]:
+    """A shard's part of the streams. They come arm by arm, so that it shares the slow ones."""
+    number, shards = shard or (1, 1)
+    return streams[number - 1 :: shards]

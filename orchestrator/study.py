@@ -14,7 +14,7 @@ import search_spaces
 from orchestrator.config import ArmConfig, RunConfig, StudyConfig, default_label
 from orchestrator.display import say, warn
 from orchestrator.dry_run import dry_run
-from orchestrator.grids import add_run_ids, analyse, run_grids
+from orchestrator.grids import add_run_ids, analyse, dealt, run_grids
 from orchestrator.jobs import Job, Sweep
 from orchestrator.pairing import Cell, crossed, orders_of
 from orchestrator.plan import DATA_SETTINGS, Arm, Planner
@@ -58,6 +58,7 @@ def study(config: StudyConfig) -> Outcome:
     if config.dry_run:
         grids = {label: planner.grid(arm, cells) for label, arm in arms.items()}
         specs = {f"{label} {at}": s for label, grid in grids.items() for at, s in grid.items()}
+        specs = dict(dealt(list(specs.items()), config.shard))
         if not spaces:
             return dry_run(planner, specs, False, notes)
         streams_per_search = (

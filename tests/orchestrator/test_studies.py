@@ -130,8 +130,11 @@ def test_shards_share_out_one_grid_and_leave_mlflow_to_the_whole(
 ):
     file = config(methods=[DIAL, KNOB], **THREE | {"orders": 3})
     for shard in "1/2", "2/2":
-        before = control.begun().total()
-        command("study", file, "--shard", shard, *QUICK)
+        before, line = control.begun().total(), ("study", file, "--shard", shard, *QUICK)
+        planned = command(*line, "--dry-run")["streams"]
+        command(*line)
+        done = [stream["tasks_done"] for stream in command(*line, "--dry-run")["streams"]]
+        assert len(planned) == 3 and done == [3, 3, 3]
         assert control.begun().total() - before == 3 * 3
     assert not workspace.database.exists()
     result = command("study", file, *QUICK)
