@@ -67,25 +67,26 @@ def everlearn(
         )
 
 
+def stream_cost(source: Path, options: str, variables: Mapping[str, str] = {}) -> Figures:
+    """CPU time, memory and scores of one stream."""
+    cost = everlearn(source, f"run {options} --no-ray --json", variables=variables)
+    result = json.loads(cost.output)
+    return {
+        "precision": result.get("precision", "float32"),
+        "cpu_seconds": cost.cpu_seconds,
+        "gigabytes": cost.peak_bytes / 1e9,
+        **{name: result["metrics"][name] for name in ("score", "forgetting")},
+    }
+
+
 def stream(options: str, earlier: Path, variables: Mapping[str, str] = {}) -> Figures:
-    """CPU time, memory and scores of one stream. The two commits run at the same time."""
-
-    def measure(source: Path, more: str = "") -> Figures:
-        line = options if source == HERE else options.replace("ple-original", "ple")
-        cost = everlearn(source, f"run {line} --no-ray --json {more}", variables=variables)
-        result = json.loads(cost.output)
-        return {
-            "precision": result.get("precision", "float32"),
-            "cpu_seconds": cost.cpu_seconds,
-            "gigabytes": cost.peak_bytes / 1e9,
-            **{name: result["metrics"][name] for name in ("score", "forgetting")},
-        }
-
+    """The cost of one stream in both commits, which run at the same time."""
     with ThreadPoolExecutor(1) as pool:
-        before = pool.submit(measure, earlier)
-        found = {"now": measure(HERE)}
+        renamed = options.replace("ple-original", "ple")
+        before = pool.submit(stream_cost, earlier, renamed, variables)
+        found = {"now": stream_cost(HERE, options, variables)}
         if found["now"]["precision"] != "float32":
-            found["now_in_float32"] = measure(HERE, "--precision float32")
+            found["now_in_float32"] = stream_cost(HERE, f"{options} --precision float32", variables)
     return {"command": f"everlearn run {options}", "before": before.result(), **found}
 
 
@@ -127,6 +128,7 @@ def answers_at_once(earlier: Path) -> Figures:
 
 PARTS: dict[str, Callable[[Path], Figures]] = {
     "ple": partial(stream, "--method ple-original --benchmark cfid-5"),
+    "ple_with_departures": lambda _: stream_cost(HERE, "--method ple --benchmark cfid-5"),
     "dcl": partial(stream, "--method dcl --benchmark dcl-intent-mini"),
     "ple_on_avx2": partial(
         stream, "--method ple-original --benchmark cfid-5 --tasks ATIS,SNIPS", variables=AVX2_ONLY
