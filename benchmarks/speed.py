@@ -29,6 +29,7 @@ from trainers.methods.encoder.prototypes import Episodes, similarity_loss
 from trainers.methods.generative.answers import Answers
 from trainers.methods.generative.replay import Pseudo
 from trainers.methods.lesson import Lesson
+from trainers.models.captured_encoder import Encode, training_encoder
 from trainers.models.generation import BATCH_ROWS, generate, stop_at, top_k
 from trainers.models.precision import resolve_precision
 from trainers.options import Precision
@@ -146,17 +147,18 @@ def ple_step(bench: Bench) -> Figures:
     ]
     teacher = torch.randn(750, method.encoder.width, device=bench.device)
 
-    def runner(encode: Callable[[Any], torch.Tensor]) -> Callable[[], None]:
+    def runner(encode_new: Encode, encode_old: Encode) -> Callable[[], None]:
         def backward(batch: Any) -> None:
             new, old = batch
-            learning = distillation_loss(encode(new.tokens), teacher[new.indices])
-            replay = similarity_loss(encode(old.tokens), old.members, settings.temperature)
+            learning = distillation_loss(encode_new(new.tokens), teacher[new.indices])
+            replay = similarity_loss(encode_old(old.tokens), old.members, settings.temperature)
             balance(learning, replay, trainable(student), settings.weighting)
 
         return stepper(trainable(student), backward, batches)
 
     plain = PlainEncoder(student, method.context)
-    runners = {"ours": runner(lambda rows: method.encoder(rows, student)), "peer": runner(plain)}
+    ours = [training_encoder(method.encoder, student) for _ in ("new", "old")]
+    runners = {"ours": runner(*ours), "peer": runner(plain, plain)}
     return versus(race(runners, bench.by_device(2, 5)), len(batches), "steps")
 
 

@@ -5,6 +5,7 @@ import torch
 
 from trainers.methods.lesson import Lesson
 from trainers.methods.registry import all_methods
+from trainers.models.captured_encoder import training_encoder
 from trainers.store.storage import Store
 from trainers.stream.loop import build_method, run_stream
 from trainers.training import seeded, trainable
@@ -48,7 +49,11 @@ def test_bfloat16_losses_and_gradients_are_near_float32_ones(kind, quick_spec, t
 
 @pytest.mark.parametrize("name", ["ple", "dcl", "pcll"])
 def test_no_step_waits_for_the_device(name, quick_spec, teach, demo):
-    long_enough = {} if name == "ple" else {"min_steps": 80, "learning_rate": 0.01}
+    episodes, steps = (
+        {"episodes": 20, "student_episodes": 20},
+        {"min_steps": 80, "learning_rate": 0.01},
+    )
+    long_enough = episodes if name == "ple" else steps
     method = build_method(quick_spec(name, precision="bfloat16", **long_enough), "cuda")
     teach(method, demo["travel"])
     guarded = []
@@ -64,3 +69,42 @@ def test_no_step_waits_for_the_device(name, quick_spec, teach, demo):
         torch.cuda.set_sync_debug_mode("default")
     assert any(guarded)
     assert name == "ple" or lesson.notes["pseudo_samples"]
+
+
+@pytest.fixture(params=["bert", "mpnet", "roberta"])
+def student(request, quick_spec, tiny, teach, demo):
+    """A trained student, its encoder, and the tokens of some rows."""
+    method = build_method(quick_spec("ple", backbone=tiny(request.param)), "cuda")
+    assert method.encoder.cuda_graphs
+    teach(method, demo["home"])
+    rows = method.encoder.tokens([row.text for row in demo["travel"].train])
+    return method.encoder, method.student, rows
+
+
+def test_captured_passes_give_the_features_and_gradients_of_eager_ones(student):
+    encoder, modules, rows = student
+    encode, parameters, sizes = training_encoder(encoder, modules), trainable(modules), set()
+    for count in 3, 2, 40, 5, 2000, 7:
+        batch, found = (rows * 200)[:count], []
+        for features in encode(batch), encoder(batch, modules):
+            found.append((features, torch.autograd.grad(features.sin().mean(), parameters)))
+        torch.testing.assert_close(*found, rtol=1e-3, atol=1e-5)
+        sizes.add(encode.captured.inputs.shape)
+        for parameter in parameters:
+            parameter.detach().mul_(1.1)
+    assert len(sizes) == 2
+
+
+def test_an_overwritten_pass_gives_no_gradient(student):
+    encoder, modules, rows = student
+    encode = training_encoder(encoder, modules)
+    first, _ = encode(rows[:3]), encode(rows[3:5])
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        first.sum().backward()
+
+
+def test_each_replay_draws_new_dropout(student):
+    encoder, modules, rows = student
+    encoder.dropout = 0.3
+    encode = training_encoder(encoder, modules)
+    assert not torch.equal(encode(rows[:3]), encode(rows[:3]))

@@ -7,6 +7,7 @@ from trainers.errors import InputError
 from trainers.methods.generative.finetune import Finetune
 from trainers.methods.registry import all_methods
 from trainers.models.cuda_graphs import SHAPES_PER_KIND, Shapes
+from trainers.models.packing import Packed, pack
 from trainers.stream.loop import build_method
 
 GENERATIVE = [name for name, kind in all_methods().items() if kind.family == "generative"]
@@ -27,6 +28,16 @@ def test_static_steps_train_as_eager_ones(name, device, quick_spec, teach, demo)
         histories.append(lesson.history())
     assert name != "dcl" or lesson.notes["pseudo_samples"]
     torch.testing.assert_close(*histories, rtol=0.05 if name in GATED else 0.005, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["bert", "mpnet"])
+def test_an_encoder_ignores_padding_with_zeros(kind, quick_spec, tiny):
+    method = build_method(quick_spec("ple", backbone=tiny(kind)))
+    encoder, batch = method.encoder, pack([[5, 6, 7], [8, 9]], torch.device("cpu"))
+    padded = Packed(*torch.nn.functional.pad(torch.stack(batch[:4]), (0, 11)))
+    expected, found = (encoder.states(each, method.student)[-1] for each in (batch, padded))
+    torch.testing.assert_close(found[:5], expected)
+    assert found.isfinite().all()
 
 
 def test_each_kind_of_batch_gets_a_few_shapes_that_hold_it():

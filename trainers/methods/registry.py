@@ -76,6 +76,14 @@ def plugin_digest(method: type[Method]) -> str | None:
     return syntax_digest(f.read_text("utf-8") for f in files or [Path(inspect.getfile(method))])
 
 
+def is_capturable(method: Method) -> bool:
+    """Whether a method trains with CUDA graphs by default.
+
+    A plug-in must opt in, since a graph does not run its Python code again.
+    """
+    return method.context.device.type == "cuda" and not plugin_digest(type(method))
+
+
 def _import(place: str) -> str:
     """Import a file or a module, and return the module's name."""
     place = relocated.get(place, place)

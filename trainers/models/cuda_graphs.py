@@ -7,13 +7,14 @@ from Python takes several times as long as running them.
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
+T = TypeVar("T")
 SHAPES_PER_KIND = 3
 """The number of padded shapes that are planned for each kind of batch."""
 SAMPLED_STEPS = 120
@@ -56,10 +57,7 @@ class StaticSteps:
             self.inputs[shape] = pytree.tree_map_only(
                 Tensor, lambda like: like.new_empty([*islice(lengths, like.ndim)]), batch
             )
-        padded = _tensors(self.inputs[shape])
-        torch._foreach_zero_(padded)
-        for static, values in zip(padded, _tensors(batch), strict=True):
-            static[tuple(map(slice, values.shape))] = values
+        _fill(_tensors(self.inputs[shape]), _tensors(batch))
         found = self._run(shape) if self.pool is None else self._replay(shape)
         for parameter, gradient in zip(self.parameters, self.gradients, strict=True):
             parameter.grad = gradient
@@ -75,19 +73,77 @@ class StaticSteps:
     def _replay(self, shape: Lengths) -> Losses:
         """Replay a shape's CUDA graph, capturing it first if it is new."""
         if shape not in self.graphs:
-            # Capture needs a warm-up pass first, and torch requires it to be on a side stream.
-            side, main = torch.cuda.Stream(), torch.cuda.current_stream()
-            side.wait_stream(main)
-            with torch.cuda.stream(side), torch.random.fork_rng([main.device]):
-                self._run(shape)
-            main.wait_stream(side)
-            graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, self.pool, capture_error_mode="thread_local"):
-                self.graphs[shape] = graph, self._run(shape)
+            _warm_up(lambda: self._run(shape))
+            self.graphs[shape] = _capture(lambda: self._run(shape), self.pool)
         graph, losses = self.graphs[shape]
         graph.replay()
         # The next replay overwrites the graph's outputs, so return copies.
         return {name: value.clone() for name, value in losses.items()}
+
+
+class CapturedPass:
+    """A forward and a backward pass as two graphs, which autograd treats as one operation.
+
+    Unlike with `StaticSteps`, the loss stays ordinary code, whose shapes may differ in every step.
+    torch's `make_graphed_callables` does the same, but reference cycles keep its graphs alive.
+    """
+
+    def __init__(
+        self, run: Callable[[], Tensor], inputs: Tensor, parameters: list[nn.Parameter]
+    ) -> None:
+        """`run` computes the output from the buffer `inputs`, with gradients for `parameters`."""
+        _warm_up(lambda: torch.autograd.grad(run().sum(), parameters))
+        pool = torch.cuda.graph_pool_handle()
+        self.forward, output = _capture(run, pool)
+        self.inputs, self.output = inputs, output.detach()
+        self.output_gradient = torch.empty_like(output)
+        self.backward, self.gradients = _capture(
+            lambda: torch.autograd.grad(output, parameters, self.output_gradient), pool
+        )
+
+    def __call__(self, values: Tensor, parameters: list[nn.Parameter]) -> Tensor:
+        """The output for `values`, padded with zeros. Its gradients go to `parameters`."""
+        _fill([self.inputs], [values])
+        return _Replay.apply(self, *parameters)
+
+
+class _Replay(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, captured: CapturedPass, *parameters: Tensor) -> Tensor:
+        context.captured = captured
+        context.save_for_backward(captured.inputs)
+        captured.forward.replay()
+        return captured.output.clone()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        _ = context.saved_tensors  # raises if a later batch has overwritten this one's pass
+        context.captured.output_gradient.copy_(gradient)
+        context.captured.backward.replay()
+        return None, *context.captured.gradients
+
+
+def _warm_up(run: Callable[[], object]) -> None:
+    """Run the pass that must precede a capture. torch requires it to be on a side stream."""
+    side, main = torch.cuda.Stream(), torch.cuda.current_stream()
+    side.wait_stream(main)
+    with torch.cuda.stream(side), torch.random.fork_rng([main.device]):
+        run()
+    main.wait_stream(side)
+
+
+def _capture(run: Callable[[], T], pool: Any) -> tuple[torch.cuda.CUDAGraph, T]:
+    """Return the graph of `run`, and the tensors into which each replay writes its result."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, pool, capture_error_mode="thread_local"):
+        return graph, run()
+
+
+def _fill(buffers: list[Tensor], tensors: list[Tensor]) -> None:
+    """Copy each tensor into the start of its buffer, and set the rest to zero."""
+    torch._foreach_zero_(buffers)
+    for buffer, values in zip(buffers, tensors, strict=True):
+        buffer[tuple(map(slice, values.shape))] = values
 
 
 def _tensors(batch: Any) -> list[Tensor]:

@@ -44,6 +44,8 @@ class Encoder(Stock):
         self.tokenizer, self.cache = backbone.load_tokenizer(), cache or Cache()
         self.spells_emoji = True
         """Whether emoji are replaced with their names before tokenising."""
+        self.cuda_graphs = False
+        """Whether `training_encoder` replays CUDA graphs, which train only the modules."""
         self.sentence = SentenceConfig.of(backbone)
         self.dense = dense_layers(backbone, self.sentence).requires_grad_(False)
         widths = [layer.out_features for layer in self.dense if isinstance(layer, nn.Linear)]

@@ -14,6 +14,7 @@ from trainers.data.task import by_intent
 from trainers.errors import DivergedError
 from trainers.methods.base import Context, MethodSettings, Prediction, Predictor, TorchMethod
 from trainers.methods.lesson import Lesson
+from trainers.methods.registry import is_capturable
 from trainers.models.backbone import Backbone
 from trainers.models.encoder import Encoder, check_encoder
 from trainers.models.hub import MULTILINGUAL
@@ -49,6 +50,7 @@ class EncoderMethod(TorchMethod):
             context.cache,
             context.dtype,
         )
+        self.encoder.cuda_graphs = is_capturable(self)
         self.parts["encoder"] = self.encoder
         self.intents: dict[str, list[str]] = {}
         """Each learned task's intents, in the order of the columns of `scores`."""

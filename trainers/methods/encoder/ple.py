@@ -24,6 +24,7 @@ from trainers.methods.encoder.prototypes import (
 from trainers.methods.encoder.whitening import Whitening
 from trainers.methods.lesson import MAIN_PHASE, Lesson
 from trainers.methods.registry import register
+from trainers.models.captured_encoder import training_encoder
 from trainers.models.prefix_adapter import PrefixAdapter
 from trainers.training import optimise, sample, seeded, size, trainable
 
@@ -112,10 +113,11 @@ class OriginalPLE(PrototypeMethod):
         """Return a function that draws an episode of the new task and computes its loss."""
         settings, episodes = self.settings, episodes_of(self, rows, self.student, rng)
         temperature = episodes.softening * settings.temperature
+        encode = training_encoder(self.encoder, self.student)
 
         def loss() -> Tensor:
             episode = episodes.draw(settings.ways, settings.episode_shots)
-            features = self.encoder(episode.tokens, self.student)
+            features = encode(episode.tokens)
             if teacher is None:
                 return similarity_loss(features, episode.members, temperature)  # eq. 3
             distance = distillation_loss(features, teacher[episode.indices])  # eq. 4
@@ -140,11 +142,12 @@ class OriginalPLE(PrototypeMethod):
         tickets = list(old)
         if settings.replay_by == "size":  # departure
             tickets = [task for task in old for _ in range(round(len(old[task].classes) ** 0.5))]
+        encode = training_encoder(self.encoder, self.student)
 
         def loss() -> Tensor:
             task = tickets[rng.integers(len(tickets))]
             episode = old[task].draw(settings.replay_ways, settings.episode_shots)
-            features = self.encoder(episode.tokens, self.student)
+            features = encode(episode.tokens)
             tau = old[task].softening * (settings.replay_temperature or settings.temperature)
             total = similarity_loss(features, episode.members, tau)  # eq. 5
             if weight := settings.memory_distillation:  # departure
@@ -184,9 +187,10 @@ def train_alone(method: PrototypeMethod, lesson: Lesson, phase: str = MAIN_PHASE
         episodes = episodes_of(method, lesson.train, modules, method.rng(lesson.name, "alone"))
         steps = settings.steps(settings.episodes, len(lesson.train))
         temperature = episodes.softening * settings.temperature
+        encode = training_encoder(encoder, modules)
         for _ in optimise(modules.parameters(), steps, settings.learning_rate, lesson, phase):
             episode = episodes.draw(settings.ways, settings.episode_shots)
-            loss = similarity_loss(encoder(episode.tokens, modules), episode.members, temperature)
+            loss = similarity_loss(encode(episode.tokens), episode.members, temperature)
             loss.backward()
             lesson.log(**{f"{phase}_loss": loss})
     return modules

@@ -17,7 +17,7 @@ from trainers.methods.generative.dcl_loss import lm_targets
 from trainers.methods.generative.prompts import PROMPTS, Prompt, Row, words
 from trainers.methods.generative.settings import GenerativeSettings, TuningSettings
 from trainers.methods.lesson import Lesson
-from trainers.methods.registry import plugin_digest
+from trainers.methods.registry import is_capturable
 from trainers.models.backbone import Backbone
 from trainers.models.continuations import Continuation, batch_loss, collate, negative_log_likelihood
 from trainers.models.cuda_graphs import SAMPLED_STEPS, Losses, StaticSteps
@@ -44,10 +44,9 @@ class GenerativeMethod(TorchMethod):
     def __init__(self, settings: GenerativeSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.curve_points = settings.curve_points
-        capturable = context.device.type == "cuda" and not plugin_digest(type(self))
-        self.static = capturable if settings.cuda_graphs == "auto" else settings.cuda_graphs
-        """Whether steps have fixed shapes, for CUDA graphs. Plug-ins must opt in, since a graph
-        does not run their Python code again."""
+        graphs = settings.cuda_graphs
+        self.static = is_capturable(self) if graphs == "auto" else graphs
+        """Whether steps have fixed shapes, for CUDA graphs."""
         self.tokenizer = context.backbone.load_tokenizer()
         self.decoder = Decoder(
             context.backbone, context.device, settings.dropout, dtype=context.dtype

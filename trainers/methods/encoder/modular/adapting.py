@@ -11,6 +11,7 @@ from trainers.methods.encoder.augmented_episodes import AugmentedEpisodes
 from trainers.methods.encoder.base import EncoderSettings
 from trainers.methods.encoder.prototypes import similarity_loss
 from trainers.methods.lesson import Lesson
+from trainers.models.captured_encoder import training_encoder
 from trainers.models.encoder import Encoder
 from trainers.models.prefix_adapter import PrefixAdapter
 from trainers.training import optimise
@@ -63,8 +64,9 @@ def train_adapter(
     )
     steps = math.ceil(settings.effort * math.sqrt(len(rows)))
     temperature = episodes.softening * settings.temperature
+    encode = training_encoder(encoder, adapter)
     for _ in optimise(adapter.parameters(), steps, settings.learning_rate, lesson):
         episode = episodes.draw(settings.ways, settings.episode_shots)
-        loss = similarity_loss(encoder(episode.tokens, adapter), episode.members, temperature)
+        loss = similarity_loss(encode(episode.tokens), episode.members, temperature)
         loss.backward()
         lesson.log(loss=loss)
